@@ -20,6 +20,7 @@ from ..statistics.tissue import (
     typical_tissue,
 )
 from .colour import has_colour, luma
+from .ramp import ramp
 from .scale import normalised
 
 _ROLE_OF_MODALITY = {
@@ -144,29 +145,24 @@ def _evidence(own: _Traits, other: _Traits) -> float:
     """Return how much a source looks like uptake beside another; 1 will do."""
     softer = own.sharpness / other.sharpness
     coarser = own.pixel_size / other.pixel_size
-    blurred = _ramp(own.sharpness, 0.28, 0.16) * (softer < 0.7)
+    blurred = ramp(own.sharpness, 0.28, 0.16) * (softer < 0.7)
     # Anatomy that is stored this coarsely is sharp from one voxel to the next.
     # A PET is not, though a brain's cortex gives it structure just above that.
     smoother = own.fine_sharpness / other.fine_sharpness < 0.8
-    smooth_though_coarse = _ramp(own.fine_sharpness, 0.26, 0.2) * max(
-        _ramp(own.pixel_size, 1.4, 2) * (coarser > 1.15),
-        _ramp(own.pixel_size, 3.5, 4) * smoother,
+    smooth_though_coarse = ramp(own.fine_sharpness, 0.26, 0.2) * max(
+        ramp(own.pixel_size, 1.4, 2) * (coarser > 1.15),
+        ramp(own.pixel_size, 3.5, 4) * smoother,
     )
     hot_spots = max(
-        _ramp(own.peak / other.peak, 1.5, 2.5),
-        _ramp(own.filled / (other.filled or np.nan), 0.3, 0.15),
+        ramp(own.peak / other.peak, 1.5, 2.5),
+        ramp(own.filled / (other.filled or np.nan), 0.3, 0.15),
     )
     return (
         max(blurred, smooth_though_coarse)
-        + 0.4 * _ramp(softer, 1.1, 0.8)
-        + 0.6 * _ramp(coarser, 1.2, 2.5)
-        + 0.4 * _ramp(own.pixel_size, 2.5, 4) * (coarser > 1.2)
+        + 0.4 * ramp(softer, 1.1, 0.8)
+        + 0.6 * ramp(coarser, 1.2, 2.5)
+        + 0.4 * ramp(own.pixel_size, 2.5, 4) * (coarser > 1.2)
         # Sharp spots, as in a fluorescence channel, are not enough.
         + (1 if np.isnan(own.sharpness) else 0.7) * hot_spots
         + 0.5 * (own.has_colour and not other.has_colour)
     )
-
-
-def _ramp(value: float, none: float, full: float) -> float:
-    share = (value - none) / (full - none)
-    return min(share, 1) if share > 0 else 0

@@ -14,6 +14,7 @@ import numpy as np
 from ...device.arrays import library
 from ...device.kernels import Kernel, each
 from ...image import Array
+from ..ramp import ramp
 from .blending import in_common_shape
 from .filters import blurred
 from .sharpness import NEAR, Sharpness
@@ -91,18 +92,14 @@ def height_and_confidence(ranking: Ranking, count: int) -> list[Array]:
         offset = (first - slopes[0] / bend) / 2
         others = xp.maximum(ranking.total - best, 0) / (ranking.count - 1)
         confidence = xp.minimum(
-            _ramp(best / others, *_CONTRASTS),
-            _ramp(best / ranking.around, *_OWN_DETAIL),
+            ramp(best / others, *_CONTRASTS),
+            ramp(best / ranking.around, *_OWN_DETAIL),
         )
-    confidence = xp.minimum(confidence, _ramp(ranking.structure, *_STRUCTURE))
+    confidence = xp.minimum(confidence, ramp(ranking.structure, *_STRUCTURE))
     one_peak = (bend < 0) & (xp.maximum(abs(first), abs(second)) <= _SAME_PEAK)
     offset = xp.where(one_peak & xp.isfinite(offset), offset, 0)
     height = xp.clip(plane + xp.clip(offset, -1, 1), 0, count - 1)
-    return [height, xp.where(best > 0, xp.nan_to_num(confidence), 0)]
-
-
-def _ramp(values: Array, low: float, high: float) -> Array:
-    return ((values - low) / (high - low)).clip(0, 1)
+    return [height, xp.where(best > 0, confidence, 0)]
 
 
 @Kernel

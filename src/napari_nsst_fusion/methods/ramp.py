@@ -1,0 +1,12 @@
+"""Turning a measurement into a share, between two tuned limits."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..image import Array
+
+
+def ramp(values: Array, none: float, full: float) -> Array:
+    """Run from 0 at `none` to 1 at `full`, in either direction; NaN is 0."""
+    return np.fmin(np.fmax((values - none) / (full - none), 0), 1)
