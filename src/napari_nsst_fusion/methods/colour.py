@@ -45,7 +45,10 @@ def luma(block: Array) -> Array:
 
 def has_colour(block: Array) -> bool:
     """Tell real colour from grey that was saved as RGB."""
-    return bool((abs(block[..., 1:] - block[..., :1]) > 0.02).any())
+    return any(
+        (abs(block[..., channel] - block[..., 0]) > 0.02).any()
+        for channel in range(1, block.shape[-1])
+    )
 
 
 def fused_channels(block: Array, recipe: Recipe) -> list[Array]:

@@ -17,7 +17,8 @@ def bulk_range(sample: np.ndarray) -> tuple[float, float]:
 
     The top thousandth is left out, so that no faulty voxel sets the scale.
     """
-    values = sample[np.isfinite(sample)]
+    is_whole = sample.dtype.kind != 'f'
+    values = sample.ravel() if is_whole else sample[np.isfinite(sample)]
     floor = float(values.min()) if values.size else 0.0
     raised = np.sort(_thinned(values[values > floor]))
     if not raised.size:

@@ -174,6 +174,9 @@ def _kind(image: SpatialImage, sample: np.ndarray, role: str | None) -> str:
 
 def _digest(image: SpatialImage, sample: np.ndarray) -> str:
     with np.errstate(over='ignore'):
-        values = np.nan_to_num(sample.astype(np.float32, order='C'))
-    shape = str(sorted(image.spatial_shape)).encode()
-    return hashlib.sha256(shape + values.tobytes()).hexdigest()[:16]
+        values = sample.astype(np.float32, order='C')
+    if sample.dtype.kind == 'f':
+        np.nan_to_num(values, copy=False)
+    digest = hashlib.sha256(str(sorted(image.spatial_shape)).encode())
+    digest.update(values.data)
+    return digest.hexdigest()[:16]
