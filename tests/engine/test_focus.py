@@ -4,6 +4,7 @@ from engine_scenes import anatomy, field, noisy, psnr
 from scipy import ndimage
 
 import napari_nsst_fusion as nf
+from napari_nsst_fusion.methods.focus.filters import blurred
 
 SHAPE = (96, 200)
 TRUTH = anatomy(0, SHAPE) + 0.04 * field(3, 0.6, SHAPE)
@@ -151,3 +152,27 @@ def test_soft_planes_that_differ_leave_no_specks():
     planes = np.rint(planes)
     roughness = [abs(ndimage.laplace(p)).max() for p in planes]
     assert abs(ndimage.laplace(project(planes))).max() < 2 * max(roughness)
+
+
+@pytest.mark.parametrize('shape', [(2, 40, 70), (1, 3, 5), (1, 1, 1)])
+@pytest.mark.parametrize('step', [1, 4, 16])
+def test_a_blur_mirrors_borders_and_passes_over_holes(shape, step):
+    planes = np.random.default_rng(0).random(shape, np.float32)
+    planes[planes < 0.02] = np.nan
+    padded = np.pad(planes, [(0, 0), (step, step), (step, step)], 'symmetric')
+    expected = 0
+    for (y, x), weight in np.ndenumerate(np.outer([1, 2, 1], [1, 2, 1]) / 16):
+        tap = padded[:, y * step :, x * step :][:, : shape[1], : shape[2]]
+        expected += weight * np.where(np.isnan(tap), planes, tap)
+    np.testing.assert_allclose(blurred(planes, step), expected, atol=1e-6)
+
+
+def test_eight_bit_colour_gives_what_its_floats_give():
+    colours = np.stack([TRUTH, TRUTH[::-1], 1 - TRUTH]).clip(0, 1)
+    stack = np.stack(list(map(stack_of, 255 * colours)), -1).astype(np.uint8)
+    fused, expected = (
+        nf.fuse(list(frames), preset='focus', channel_axis=-1)
+        for frames in (stack, stack.astype(np.float32))
+    )
+    assert fused.dtype == np.float32
+    np.testing.assert_allclose(fused, expected, atol=1e-3)

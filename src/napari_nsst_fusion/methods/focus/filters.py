@@ -7,11 +7,12 @@ as fast as FFTs, and unlike pyramids they give a tile what a whole plane gets.
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
 
-from ...device.arrays import library
+from ...device.arrays import library, on_gpu
 from ...device.kernels import Kernel, each, inlined
 from ...image import Array
 from ...transform.buffers import work_array
@@ -31,9 +32,14 @@ def blurred(planes: Array, *steps: int) -> Array:
 
     A step adds half its square to the variance of the blur.
     """
-    for step in steps:
-        planes, source = new_like(planes), planes
-        _blur(source, step, planes)
+    count, height, width = planes.shape
+    # A GPU works on all rows at once; the CPU keeps one line in its cache.
+    shape = count * height if on_gpu(planes) else 1, width + 2 * max(steps)
+    lines = library(planes).empty(shape, np.float32)
+    results = [new_like(planes) for _ in steps[:2]]
+    for step, out in zip(steps, itertools.cycle(results)):
+        _blur(planes, step, lines, out)
+        planes = out
     return planes
 
 
@@ -74,7 +80,7 @@ def _rise(tap: Any, centre: Any) -> Any:
 
 
 @inlined
-def _blurred_at(rows: Any, left: Any, x: Any, right: Any) -> Any:
+def _blur_at(rows: Any, left: Any, x: Any, right: Any) -> Any:
     above, row, below = rows
     own = row[x]
     sides = (_rise(row[left], own) + _rise(row[right], own)) + (
@@ -86,21 +92,47 @@ def _blurred_at(rows: Any, left: Any, x: Any, right: Any) -> Any:
     return own + (_SIDE * sides + _CORNER * corners)
 
 
-@Kernel
-def _blur(planes: Array, step: int, out: Array) -> None:
-    count, height, width = planes.shape
-    for row in each(count * height):
-        rows = rows_around(planes, row, step)
-        target = out[row // height, row % height]
-        for x in range(width - 2 * step):
-            target[index(x + step)] = _blurred_at(
-                rows, index(x), index(x + step), index(x + 2 * step)
-            )
-        for edge in range(min(step, width)):
-            for x in (edge, width - 1 - edge):
+@inlined
+def _blur_around_holes(rows: Any, step: int, target: Array) -> None:
+    """Work out again the pixels of a row that a missing tap has made NaN."""
+    width = len(target)
+    for x in range(width - 2 * step):
+        middle = index(x + step)
+        value = _blur_at(rows, index(x), middle, index(x + 2 * step))
+        plain = target[middle]
+        target[middle] = plain if plain == plain else value
+    for edge in range(min(step, width)):
+        for x in (edge, width - 1 - edge):
+            if target[x] != target[x]:
                 left = mirrored(x - step, width)
                 right = mirrored(x + step, width)
-                target[x] = _blurred_at(rows, left, x, right)
+                target[x] = _blur_at(rows, left, x, right)
+
+
+@Kernel
+def _blur(planes: Array, step: int, lines: Array, out: Array) -> None:
+    """Sum down the columns into one of `lines`, mirror that, and sum along."""
+    count, height, width = planes.shape
+    for row in each(count * height):
+        rows = above, level, below = rows_around(planes, row, step)
+        line, target = (
+            lines[row % len(lines)],
+            out[row // height, row % height],
+        )
+        has_holes = False
+        for x in range(width):
+            total = (above[x] + below[x]) + (level[x] + level[x])
+            line[index(x + step)] = total
+            has_holes |= total != total
+        # From the inside out, as the mirror of a short row is mirrored again.
+        for x in range(step):
+            line[index(step - 1 - x)] = line[index(step + x)]
+            line[index(step + width + x)] = line[index(step + width - 1 - x)]
+        for x in range(width):
+            sides = line[x] + line[index(x + 2 * step)]
+            target[x] = _SIDE * line[index(x + step)] + _CORNER * sides
+        if has_holes:
+            _blur_around_holes(rows, step, target)
 
 
 @inlined

@@ -36,10 +36,11 @@ _RED, _GREEN, _BLUE = np.array(LUMA, np.float32)
 class Measured(NamedTuple):
     """A source with its sharpness, or several that have been merged."""
 
-    #: (plane, y, x, channel), NaN where missing.
+    #: (plane, y, x, channel), as `_contiguous` gives them.
     values: Array
-    #: It alone has margins, which `inside` cuts off.
-    sharpness: Sharpness
+    #: The maps of a `Sharpness`, until there is nothing left to compare with.
+    sharpness: tuple[Array, ...]
+    #: Cuts the margins off those two; the others have none.
     inside: tuple[slice, ...]
     labels: Array | None
     ranking: Ranking | None
@@ -94,7 +95,8 @@ class Focus(Method):
         def merged(sources: Sequence[Source]) -> Any:
             if middle := len(sources) // 2:
                 halves = merged(sources[:middle]), merged(sources[middle:])
-                return blocks.combine(_sharper, *halves)
+                last = len(sources) == len(self.sources)
+                return blocks.combine(partial(_sharper, last=last), *halves)
             (source,) = sources
             own = inputs[source.index]
             measure = partial(_measured, source=source, request=request)
@@ -135,8 +137,8 @@ def _measured(
 ) -> Measured:
     """Measure the last of a source's blocks, and keep the first's values."""
     xp, label = library(blocks[0]), source.index + 1
-    floats = [_as_float32(block, label) for block in blocks]
-    grey = xp.broadcast_to(_brightness(floats[-1]), floats[0].shape[:-1])
+    copies = [_contiguous(block, label) for block in blocks]
+    grey = xp.broadcast_to(_brightness(copies[-1]), copies[0].shape[:-1])
     sharpness = sharpness_of(grey, source.weight)
     inside = without_margins(margins)
     labels = ranking = None
@@ -144,17 +146,17 @@ def _measured(
         labels = ~xp.isnan(grey[inside]) * np.float32(label)
     if request.heights:
         ranking = ranking_of(sharpness, source.index, inside)
-    return Measured(floats[0][inside], sharpness, inside, labels, ranking)
+    return Measured(copies[0], sharpness, inside, labels, ranking)
 
 
-def _sharper(first: Measured, second: Measured) -> Measured:
+def _sharper(first: Measured, second: Measured, last: bool) -> Measured:
     pairs = list(map(in_common_shape, first.sharpness, second.sharpness))
     share = share_of_second(*map(Sharpness._make, zip(*pairs, strict=True)))
-    sharpness = Sharpness(*(blended(*pair, share) for pair in pairs))
-    share = share[first.inside]
+    sharpness = () if last else tuple(blended(*pair, share) for pair in pairs)
     labels = ranking = None
     if first.labels is not None:
-        labels = library(share).where(share > 0.5, second.labels, first.labels)
+        wins = share[first.inside] > 0.5
+        labels = library(share).where(wins, second.labels, first.labels)
     if first.ranking and second.ranking:
         ranking = joined(first.ranking, second.ranking)
     values = blended(first.values, second.values, share)
@@ -166,8 +168,9 @@ def _picture(best: Measured, count: int) -> Array:
     maps = [] if best.labels is None else [best.labels]
     if best.ranking:
         maps += height_and_confidence(best.ranking, count)
-    parts = [best.values, *(plane[..., None] for plane in maps)]
-    return library(best.values).concatenate(parts, -1)
+    values = best.values[best.inside].astype(np.float32, copy=False)
+    parts = [values, *(plane[..., None] for plane in maps)]
+    return library(values).concatenate(parts, -1) if maps else values
 
 
 def _brightness(values: Array) -> Array:
@@ -185,12 +188,21 @@ def _fill_luma(grey: Array, rgb: Array) -> None:
         grey[i] = _RED * red + _GREEN * green + _BLUE * rgb[index(3 * i + 2)]
 
 
-def _as_float32(block: Array, label: int) -> Array:
-    """Return a contiguous copy, with NaN for infinities."""
+def _contiguous(block: Array, label: int) -> Array:
+    """Return a float32 copy with NaN for infinities; 8-bit RGB stays so.
+
+    Tiles of photographs outgrow the cache, so their bytes are their cost.
+    """
     xp = library(block)
-    values = work_array(block.shape, np.float32, xp)
+    stays = block.dtype == np.uint8 and block.shape[-1] == 3
+    values = work_array(block.shape, np.uint8 if stays else np.float32, xp)
     with np.errstate(over='ignore'):
-        values[...] = block
+        if block.strides[-1] == block.itemsize:
+            values[...] = block
+        else:
+            # NumPy would gather each pixel's channels in a loop of its own.
+            for channel in range(block.shape[-1]):
+                values[..., channel] = block[..., channel]
     if block.dtype.kind == 'f' and (infinite := xp.isinf(values)).any():
         if xp.isfinite(block[infinite]).any():
             raise FusionError(

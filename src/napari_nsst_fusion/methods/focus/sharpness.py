@@ -10,7 +10,7 @@ from ...device.arrays import library
 from ...device.kernels import Kernel, each
 from ...image import Array
 from .filters import blurred, new_like, peak_heights
-from .spikes import without_spikes
+from .spikes import lower_spikes
 
 #: Steps of `blurred` that give a sigma of about 6.5 px, and of 13 px.
 NEAR, WIDE = (2, 4, 8), (4, 8, 16)
@@ -44,7 +44,7 @@ def sharpness_of(brightness: Array, weight: float) -> Sharpness:
     grey = library(brightness).multiply(
         brightness, _HEADROOM, out=new_like(brightness)
     )
-    grey = without_spikes(grey)
+    lower_spikes(grey)
     smooth = blurred(grey, 1)
     fine = blurred(_distance(grey, smooth, weight), 1)
     coarse = blurred(_distance(smooth, blurred(smooth, 2), weight), 2)

@@ -18,14 +18,12 @@ _RATIO = np.float32(4.77)
 _CROWD, _RADIUS = 12, 11
 
 
-def without_spikes(planes: Array) -> Array:
-    """Lower the spikes of (plane, y, x) to the median around them."""
-    if min(planes.shape[1:]) < 3:
-        return planes
-    excess, cleaned = new_like(planes), new_like(planes)
-    _find(planes, excess)
-    _lower(planes, excess, cleaned)
-    return cleaned
+def lower_spikes(planes: Array) -> None:
+    """Lower the spikes of (plane, y, x) to the median around, in place."""
+    if min(planes.shape[1:]) >= 3:
+        excess = new_like(planes)
+        _find(planes, excess)
+        _lower(planes, excess)
 
 
 @inlined
@@ -74,26 +72,29 @@ def _find(planes: Array, excess: Array) -> None:
 
 
 @inlined
-def _is_alone(excess: Array, y: int, x: int) -> bool:
+def _is_alone(excess: Array, plane: int, y: int, x: int) -> bool:
     """Return whether few spikes of a like height are near this one."""
-    height, width = excess.shape
-    like, crowd = excess[y, x] / np.float32(4), 0
-    for row in range(max(y - _RADIUS, 0), min(y + _RADIUS + 1, height)):
-        for column in range(max(x - _RADIUS, 0), min(x + _RADIUS + 1, width)):
-            crowd += excess[index(row), index(column)] > like
-        if crowd >= _CROWD:
-            return False
-    return True
+    _, height, width = excess.shape
+    like, crowd = excess[plane, y, x] / np.float32(4), np.int32(0)
+    top, bottom = max(y - _RADIUS, 0), min(y + _RADIUS, height - 1)
+    left, right = max(x - _RADIUS, 0), min(x + _RADIUS, width - 1)
+    # Loops of fixed lengths, without an early end, take whole vectors.
+    for across in range(2 * _RADIUS + 2):
+        if np.int32(across) <= np.int32(right - left):
+            for down in range(2 * _RADIUS + 1):
+                row = index(min(top + down, bottom))
+                near = excess[index(plane), row, index(left + across)]
+                counts = (near > like) & (top + down <= bottom)
+                crowd = np.int32(crowd + np.int32(counts))
+    return int(crowd) < _CROWD
 
 
 @Kernel
-def _lower(planes: Array, excess: Array, out: Array) -> None:
+def _lower(planes: Array, excess: Array) -> None:
     count, height, width = planes.shape
     for row in each(count * height):
         plane, y = row // height, row % height
-        own, over, target = planes[plane, y], excess[plane, y], out[plane, y]
+        over = excess[plane, y]
         for x in range(width):
-            target[x] = own[x]
-        for x in range(width):
-            if over[x] and _is_alone(excess[plane], y, x):
-                target[x] -= over[x]
+            if over[index(x)] > ZERO and _is_alone(excess, plane, y, x):
+                planes[plane, y, x] -= over[index(x)]

@@ -55,11 +55,11 @@ def share_of_second(first: Sharpness, second: Sharpness) -> Array:
     _decide_locally(
         leads.ravel(),
         spots.ravel(),
+        blurred(votes, 1, *NEAR).ravel(),
         *(a.grey, a.fine, a.fine_around, a.coarse_around, a.peak),
         *(b.grey, b.fine, b.fine_around, b.coarse_around, b.peak),
     )
-    leads += blurred(votes, 1, *NEAR)
-    share = blurred(leads.clip(-HALF, HALF, out=leads), 1)
+    share = blurred(leads, 1)
     _settle(share.ravel(), blurred(spots, 1).ravel(), a.grey, b.grey)
     return share
 
@@ -84,7 +84,8 @@ def _unless_missing(value: Any, grey_a: Any, grey_b: Any) -> Any:
 
 @inlined
 def _ramp(value: Any, low: Any, high: Any) -> Any:
-    return clipped((value - low) / (high - low), ZERO, ONE)
+    # The limits are constants, so this divides only when it is compiled.
+    return clipped((value - low) * (ONE / (high - low)), ZERO, ONE)
 
 
 @inlined
@@ -130,6 +131,7 @@ def _vote(
 def _decide_locally(
     leads: Array,
     spots: Array,
+    votes: Array,
     grey_a: Array,
     fine_a: Array,
     fine_around_a: Array,
@@ -141,7 +143,7 @@ def _decide_locally(
     coarse_around_b: Array,
     peak_b: Array,
 ) -> None:
-    """Find the decisive leads, and the claims of spots from -1 to 1."""
+    """Add decisive leads to the votes; find spots' claims, from -1 to 1."""
     for i in each(leads.size):
         floor = _floor(grey_a[i], grey_b[i])
         fine = fine_around_a[i] + fine_around_b[i] + floor
@@ -151,7 +153,8 @@ def _decide_locally(
         a, b = fine_a[i], fine_b[i]
         lead = (b - a) / (a + b + softness + floor)
         lead -= clipped(lead, -_DECISIVE, _DECISIVE)
-        leads[i] = _DECISIVE_SAY * lead if fine == fine else ZERO
+        lead = _DECISIVE_SAY * lead if fine == fine else ZERO
+        leads[i] = clipped(lead + votes[i], -HALF, HALF)
         least = _SPOT_THRESHOLD * coarse + _SOFT_SPOT_THRESHOLD * softness
         claim = (max(peak_b[i], least) - max(peak_a[i], least)) / fine
         spots[i] = clipped(claim, -ONE, ONE) if fine == fine else ZERO
