@@ -16,7 +16,7 @@ def inspector(viewer):
 
 @pytest.fixture
 def settle(qtbot, inspector):
-    return lambda: qtbot.waitUntil(lambda: not inspector.busy, timeout=60_000)
+    return lambda: qtbot.waitUntil(lambda: inspector.idle, timeout=60_000)
 
 
 def test_bands_follow_the_sliders(viewer, inspector, settle, rng):

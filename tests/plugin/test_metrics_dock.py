@@ -56,7 +56,7 @@ def settled(qtbot, dock):
     """Wait for the dock, and give its exported rows by layer."""
 
     def settled():
-        qtbot.waitUntil(lambda: not dock.busy, timeout=60_000)
+        qtbot.waitUntil(lambda: dock.idle, timeout=60_000)
         rows = csv.DictReader(dock.table.exported().splitlines())
         return {row['layer']: row for row in rows}
 
@@ -249,6 +249,6 @@ def test_scoring_is_off_the_gui_thread_and_stops(
         viewer.window.remove_dock_widget(dock)
         qtbot.addWidget(dock)
         nf.fuse_layers(sources, viewer=viewer)
-    qtbot.waitUntil(lambda: stopped.is_set() and not dock.busy)
+    qtbot.waitUntil(lambda: stopped.is_set() and dock.idle)
     (thread,) = threads
     assert thread is not threading.main_thread()

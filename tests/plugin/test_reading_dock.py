@@ -169,13 +169,12 @@ def test_the_planes_share_a_point_and_show_the_lesion_on_its_side(
     dock.linked.value = True
     dock.go_to_hottest()
     reader.wait()
-    coronal, sagittal = dock.planes.planes
+    coronal, sagittal, projection = dock.planes.panes
     assert [p.viewer.dims.order[0] for p in (coronal, sagittal)] == [1, 2]
     np.testing.assert_allclose(sagittal.viewer.dims.point, HOTTEST)
 
     # The lesion is on the right and towards the head, in any mirror.
     assert min(LESION[[0, 2]]) > 0
-    projection = dock.planes.projection
     model = projection.viewer
     qtbot.waitUntil(lambda: model.canvas.size[1] == projection.width())
     for horizontal in ('right', 'left'):
@@ -199,7 +198,8 @@ def test_the_planes_share_a_point_and_show_the_lesion_on_its_side(
 
     viewer.window.remove_dock_widget(dock)
     assert not any('nsst' in name for name in viewer.canvas.overlays)
-    assert dock.planes is None
+    assert dock.planes.isHidden()
+    assert not dock.planes.panes
 
 
 def test_typed_ranges_and_suv_reach_the_recipe(use, viewer_model, qtbot):
@@ -272,7 +272,7 @@ def test_a_saved_result_finds_its_sources(use, viewer_model, qtbot, tmp_path):
     assert reader.hover(HOTTEST).endswith('pet: 40')
     ((_, bar),) = reader.dock.bars.bars
     assert bar.colours[-1, 0] > 0.8
-    qtbot.waitUntil(lambda: not metrics.busy, timeout=TIMEOUT)
+    qtbot.waitUntil(lambda: metrics.idle, timeout=TIMEOUT)
     assert metrics.table.rows[0].sources == 'mr, pet'
     assert metrics.table.rows[0].scores
 

@@ -24,7 +24,7 @@ def test_the_scripted_session(viewer, qtbot, monkeypatch, tmp_path, paths):
     made = runpy.run_path(str(EXAMPLE))
     assert made['colour'].rgb
     (dock,) = viewer.window.dock_widgets.values()
-    qtbot.waitUntil(lambda: not dock.busy, timeout=60_000)
+    qtbot.waitUntil(lambda: dock.idle, timeout=60_000)
     assert [row.layer for row in dock.table.rows if row.scores][:2] == [
         'as published',
         made['colour'].name,

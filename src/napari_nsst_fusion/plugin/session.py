@@ -34,9 +34,9 @@ class Session:
 
     def resolved(self, job: Job) -> Job:
         """Return a job with whatever has been found for that very job."""
-        if self._found is None or self._found[0] != job:
+        if (found := self._found) is None or found[0] != job:
             return job
-        return replace(job, recipe=self._found[1])
+        return replace(job, recipe=found[1])
 
     def prepared(self, job: Job, screen: Screen) -> Prepared:
         """Plan a job for previews, unless that is done. Takes a while.
@@ -46,7 +46,7 @@ class Session:
         if self._lazy is not None and self._lazy[0] == job:
             return self._lazy[1]
         if self._huge is None or self._huge[0] != job:
-            if not self._knows(job):
+            if self._found_for(job) is None:
                 self._lazy = None
                 check_positions(job.sources, job.trusted)
                 self._digests = [digest_of(s.image) for s in job.sources]
@@ -66,7 +66,10 @@ class Session:
         return self._lazy[1]
 
     def for_run(self, job: Job, fresh: tuple[Snapshot, ...]) -> Job:
-        """Return a job on the layers as they are now, safe from edits."""
+        """Return a job on copies of the layers as they are now.
+
+        That takes a while.
+        """
         digests = [digest_of(source.image) for source in fresh]
         unedited = digests == self._digests
         recipe = self._reused(job, FINDINGS if unedited else ())
@@ -74,12 +77,13 @@ class Session:
             self._found, self._lazy, self._digests = None, None, digests
         return replace(job, sources=fresh, recipe=recipe).frozen(digests)
 
-    def _knows(self, job: Job) -> bool:
-        return (
-            self._found is not None and self._found[0].sources is job.sources
-        )
+    def _found_for(self, job: Job) -> Recipe | None:
+        """Return the latest findings, if they are about a job's sources."""
+        # Read once, as a run may forget them from another thread.
+        found = self._found
+        return found[1] if found and found[0].sources is job.sources else None
 
     def _reused(self, job: Job, names: Iterable[str]) -> Recipe:
-        if self._found is None or not self._knows(job):
+        if (found := self._found_for(job)) is None:
             return job.recipe
-        return with_findings(job.recipe, self._found[1], names)
+        return with_findings(job.recipe, found, names)

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 import xxhash
 
+from ...errors import FusionError
 from ...image import SpatialImage
 
 #: By digest, so that the results of several runs share one copy of a source.
@@ -32,5 +33,11 @@ def frozen(image: SpatialImage, digest: object) -> SpatialImage:
     if digest is None:
         return image
     if (copy := _COPIES.get(digest)) is None:
-        copy = _COPIES[digest] = image.data.copy(order='K')
+        copy = image.data.copy(order='K')
+        if digest_of(image) != digest:
+            raise FusionError(
+                f'{image.name!r} was edited while it was being copied; try '
+                'again.'
+            )
+        _COPIES[digest] = copy
     return replace(image, data=copy)

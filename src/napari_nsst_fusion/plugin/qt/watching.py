@@ -10,6 +10,7 @@ from qtpy.QtCore import QEvent, QTimer
 from qtpy.QtWidgets import QWidget
 
 from ..layers.conversion import MADE_KEY
+from .runner import Runner
 
 _SETTLE_MILLISECONDS = 30
 
@@ -24,6 +25,12 @@ class WatchingDock(QWidget):
         self.closed = False
         self.pending = self.delayed(self.refresh, _SETTLE_MILLISECONDS)
         self._watched: list[tuple[Any, Callable[..., Any]]] = []
+
+    @property
+    def idle(self) -> bool:
+        """Whether everything that was asked for is on screen."""
+        runners = (r for r in self.children() if isinstance(r, Runner))
+        return not (self.pending.isActive() or any(r.busy for r in runners))
 
     def watch(self, emitter: Any, callback: Callable[..., Any]) -> None:
         emitter.connect(callback)

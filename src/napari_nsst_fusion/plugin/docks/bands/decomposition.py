@@ -47,6 +47,9 @@ class Bands:
 
 def decompose(plane: Array, directions: Sequence[int], part: str) -> Bands:
     """Transform a (y, x[, s]) plane; colour is taken as its brightness."""
+    # Loaded at the first fit, it would hold the GIL while the bands are drawn.
+    from ....statistics import goodness  # noqa: F401
+
     (plane,) = compute(plane, stage='Reading')
     plane = np.asarray(plane, np.float32)
     plane = luma(plane[..., :3]) if plane.ndim == 3 else plane

@@ -100,11 +100,6 @@ class BandInspector(WatchingDock):
         layout.setStretchFactor(self.plot, 100)
         layout.addStretch(1)
 
-    @property
-    def busy(self) -> bool:
-        working = self._transforming.busy or self._fitting.busy
-        return working or self.pending.isActive()
-
     def reopened(self) -> None:
         self._asked = self._fitted = None
         if self.layer not in self.viewer.layers:

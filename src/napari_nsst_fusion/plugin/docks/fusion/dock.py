@@ -40,6 +40,8 @@ from .tools import (
 )
 
 _MAX_LISTED = 3
+#: With no pause, Qt may take two steps before it draws or takes any input.
+_DRAW_MILLISECONDS = 5
 _VIEWS = {
     'fused slice': 'fused',
     'alignment: checkerboard': 'checkerboard',
@@ -55,8 +57,8 @@ class FusionDock(WatchingDock):
         super().__init__(napari_viewer)
         #: The latest job that ran, and its layer.
         self._done: tuple[Job, Any] | None = None
-        self._waiting: list[Any] = []
-        self._present: Callable[[], None] | None = None
+        #: What is left to do to show it.
+        self._waiting: list[Callable[[], Any]] = []
         #: The sources at the moment when the user deleted the preview.
         self._dismissed: list[Any] = []
         self._announced: Recipe | None = None
@@ -89,7 +91,7 @@ class FusionDock(WatchingDock):
 
         # Many widgets change at once when a preset or a recipe is chosen.
         self.pending.setInterval(0)
-        self._add_soon = self.delayed(self._add_next_layer, 0)
+        self._show_soon = self.delayed(self._show_more, _DRAW_MILLISECONDS)
         self._connect()
         self.refresh_soon()
 
@@ -106,15 +108,13 @@ class FusionDock(WatchingDock):
             return
         if self.preview.runner.busy:
             self.preview.hide()
-        work = partial(
-            fused_layers,
-            settings.session.for_run(job, fresh),
-            **settings.maps,
-            aligned=settings.aligned.chosen,
-            **store,
-        )
+        copied = partial(settings.session.for_run, job, fresh)
+        outputs = settings.maps | store | {'aligned': settings.aligned.chosen}
         layers = [row.layer for row in self.sources.filled]
-        self.run(work, partial(self._on_fused, job, layers, time.monotonic()))
+        self.run(
+            lambda: fused_layers(copied(), **outputs),
+            partial(self._on_fused, job, layers, time.monotonic()),
+        )
 
     def run(self, work: Any, on_done: Any) -> None:
         """Start work with the progress bar, unless a run is in the way."""
@@ -142,14 +142,8 @@ class FusionDock(WatchingDock):
 
     @property
     def idle(self) -> bool:
-        """Whether everything that was asked for is on screen."""
-        return not (
-            self.runner.busy
-            or self.preview.runner.busy
-            or self.preview.following.isActive()
-            or self.pending.isActive()
-            or self._waiting
-        )
+        is_due = self.preview.following.isActive() or self._waiting
+        return super().idle and not is_due
 
     def sizeHint(self) -> QSize:
         return QSize(340, 600)
@@ -172,7 +166,6 @@ class FusionDock(WatchingDock):
         """Let go of the sources and the result, which may be large."""
         self.preview.clear()
         self.settings.session, self._done = Session(), None
-        self._present = None
 
     def _turn_preview_off(self) -> None:
         self.view.chosen = None
@@ -302,29 +295,31 @@ class FusionDock(WatchingDock):
             ' '.join([said, *moves, _used(result), *_notes(result)]),
             problem=any(c.overlaps and c.warning() for c in checks),
         )
-        self._present = partial(present, self.viewer, layers, sources)
-        self._waiting = sorted(layers, key=stacking_order)
-        self._add_soon.start()
+        add = self.viewer.add_layer
+        *lower, top = sorted(layers, key=stacking_order)
 
-    def _add_next_layer(self) -> None:
-        """Add one per turn of the event loop, so that the window draws."""
-        if self.closed or self._done is None:
-            return
-        self.viewer.add_layer(self._waiting.pop(0))
+        def finish() -> None:
+            add(top)
+            present(self.viewer, layers, sources)
+
+        self._waiting = [*(partial(add, layer) for layer in lower), finish]
+        if job.sources[0].placement.anatomical:
+            self._waiting.append(self._offer_reading)
+        self._show_soon.start()
+
+    def _show_more(self) -> None:
+        """Take one step per turn of the event loop, so the window draws."""
         if self._waiting:
-            self._add_soon.start()
-            return
-        if self._present is not None:
-            self._present()
-        self._present = None
-        self._offer_reading(self._done[0])
-        self.refresh_soon()
+            self._waiting.pop(0)()
+        if self._waiting:
+            self._show_soon.start()
+        else:
+            self.refresh_soon()
 
-    def _offer_reading(self, job: Job) -> None:
-        """Open the reading dock once, if a result needs it to be read."""
+    def _offer_reading(self) -> None:
+        """Open the reading dock once, as a fused scan needs it to be read."""
         window = getattr(self.viewer, 'window', None)
-        is_scan = job.sources[0].placement.anatomical
-        if window and is_scan and not self._has_offered_reading:
+        if window and not self._has_offered_reading:
             self._has_offered_reading = True
             window.add_plugin_dock_widget(PLUGIN, 'Reading')
 

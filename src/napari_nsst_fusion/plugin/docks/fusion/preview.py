@@ -20,6 +20,9 @@ from .view import View
 
 #: A slice this close to done is let finish, so that a drag shows something.
 _PATIENCE_MILLISECONDS = 250
+#: napari reads and draws the sources' new view first, on the GUI thread, which
+#: our own reading would hold up.
+_FOLLOW_MILLISECONDS = 10
 
 
 class Preview(QObject):
@@ -46,8 +49,7 @@ class Preview(QObject):
         self._wanted: tuple[Job, str] | None = None
         self._started: tuple[Job, View] | None = None
         self._patience = dock.delayed(self._on_overdue, _PATIENCE_MILLISECONDS)
-        # A zoom moves the centre too.
-        self.following = dock.delayed(self._update, 0)
+        self.following = dock.delayed(self._update, _FOLLOW_MILLISECONDS)
         self._progress = 'Preparing', 0.0
         self.runner.busy_changed.connect(self._update)
         self.runner.failed.connect(self._hide_layer)
@@ -106,7 +108,7 @@ class Preview(QObject):
         self.runner.start(work, self._on_slice)
 
     def _on_camera(self) -> None:
-        if self._is_cropped:
+        if self._is_cropped and not self.following.isActive():
             self.following.start()
 
     def _on_progress(self, stage: str, fraction: float) -> None:

@@ -113,10 +113,6 @@ class MetricsDock(WatchingDock):
     def sizeHint(self) -> QSize:
         return QSize(700, 150)
 
-    @property
-    def busy(self) -> bool:
-        return self.runner.busy or self.pending.isActive()
-
     def reopened(self) -> None:
         self._keep_runs_without(None)
         for layer in self.viewer.layers:

@@ -37,7 +37,7 @@ class ReadingDock(WatchingDock):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self.readout: Readout | None = None
-        self.planes: Planes | None = None
+        self.planes = Planes(self.viewer)
         self._bars: list[Any] = []
         #: The result, region and frame that the table is for.
         self._measured: tuple[Any, ...] | None = None
@@ -104,15 +104,12 @@ class ReadingDock(WatchingDock):
         self._grid.setContentsMargins(4, 2, 4, 2)
         self._grid.addWidget(controls, 0, 0)
         self._grid.addWidget(self.table, 0, 1)
+        self._grid.addWidget(self.planes, 0, 1, 2, 1)
+        self.planes.hide()
         self._grid.setColumnStretch(1, 1)
 
     def sizeHint(self) -> QSize:
         return QSize(700, _HEIGHT)
-
-    @property
-    def idle(self) -> bool:
-        runners = self.findChildren(Runner)
-        return not (self.pending.isActive() or any(r.busy for r in runners))
 
     def reopened(self) -> None:
         for layer in self.viewer.layers:
@@ -127,7 +124,9 @@ class ReadingDock(WatchingDock):
             self._read(None)
             self.search.follow(None)
             self._measured = None
-            self._show_planes(wanted=False)
+            self._show_planes(None)
+            while self.planes.release_more():
+                pass
 
     def refresh(self) -> None:
         mark_sides(self.viewer)
@@ -147,7 +146,7 @@ class ReadingDock(WatchingDock):
         self._offer_regions()
         is_volume = readout and len(readout.image.spatial_axes) == 3
         self.linked.enabled = bool(is_volume)
-        self._show_planes(wanted=bool(is_volume and self.linked.value))
+        self._show_planes(readout if is_volume and self.linked.value else None)
         self._measure()
 
     def go_to_hottest(self) -> None:
@@ -238,28 +237,30 @@ class ReadingDock(WatchingDock):
         if not rows:
             self.status.say('The region is empty, or outside the sources.')
 
-    def _show_planes(self, *, wanted: bool) -> None:
+    def _show_planes(self, readout: Readout | None) -> None:
+        if (readout is not None) == self.planes.isHidden():
+            self._make_room_for_planes(wanted=readout is not None)
+        if readout is None:
+            has_more = self.planes.release_more()
+        else:
+            has_more = self.planes.show_more(readout, self.source.chosen)
+        if has_more:
+            self.refresh_soon()
+        self.table.setVisible(self.region.chosen is not None)
+
+    def _make_room_for_planes(self, *, wanted: bool) -> None:
         clicks = self.viewer.mouse_drag_callbacks
-        if wanted and self.planes is None:
-            self.planes = Planes(self.viewer)
+        self.planes.setVisible(wanted)
+        if wanted:
             clicks.append(self.planes.on_press)
             self._grid.addWidget(self.table, 1, 0)
-            self._grid.addWidget(self.planes, 0, 1, 2, 1)
             crosshair = self.viewer.scene.overlays['crosshair']
             self._has_crosshair |= not crosshair.visible
-            self._resize(_HEIGHT_WITH_PLANES)
-        elif self.planes is not None and not wanted:
-            planes, self.planes = self.planes, None
-            clicks.remove(planes.on_press)
-            planes.release()
-            planes.hide()
-            planes.deleteLater()
+        else:
+            clicks.remove(self.planes.on_press)
             self._grid.addWidget(self.table, 0, 1)
             self._drop_crosshair()
-            self._resize(_HEIGHT)
-        if self.planes is not None:
-            self.planes.show_result(self.readout, self.source.chosen)
-        self.table.setVisible(self.region.chosen is not None)
+        self._resize(_HEIGHT_WITH_PLANES if wanted else _HEIGHT)
 
     def _resize(self, height: int) -> None:
         window, dock = self.window(), self.parent()
@@ -314,7 +315,7 @@ class ReadingDock(WatchingDock):
         self.refresh_soon()
 
     def _on_hover(self) -> None:
-        if self.planes is not None:
+        if not self.planes.isHidden():
             self.planes.follow()
         elif self.viewer.mouse_over_canvas:
             self._drop_crosshair()

@@ -23,6 +23,7 @@ _LOOK = ('contrast_limits', 'gamma', 'colormap', 'interpolation2d')
 #: The level that is black in a projection of uptake. Only the hottest organs
 #: lie above it, and they would leave all else pale.
 _DARKEST_LEVEL = 0.8
+_PROJECTION = 2
 
 
 def mark_point(viewer: Any, point: tuple[float, ...]) -> None:
@@ -40,6 +41,9 @@ class Pane(QtViewer):
         self.setAcceptDrops(False)
         self.setMinimumSize(120, 170)
         self.dims.hide()
+        self.hide()
+        #: What its layer was made from.
+        self.subject: object = None
         model = self.viewer
         model.canvas.overlay_tiling.padding = 2, 2
         crosshair = model.scene.overlays['crosshair']
@@ -48,7 +52,11 @@ class Pane(QtViewer):
         model.scene.camera.events.angles.connect(self._mark)
 
     def show_layer(self, layer: Any) -> None:
-        self.viewer.layers.clear()
+        # Even with no layer to remove, napari would collect all garbage.
+        if self.viewer.layers:
+            # napari frees the textures in whichever context drew last.
+            self.canvas.native.makeCurrent()
+            self.viewer.layers.clear()
         if layer is not None:
             self.viewer.add_layer(layer)
         self.setVisible(layer is not None)
@@ -62,35 +70,62 @@ class Pane(QtViewer):
 
 
 class Planes(QWidget):
-    """Shares one point with the main canvas; a click in any plane moves it."""
+    """Shares one point with the main canvas; a click in any plane moves it.
+
+    napari takes long to make, fill or empty a canvas, so each call does that
+    to one of them, and says whether more is left to do.
+    """
 
     def __init__(self, viewer: Any) -> None:
         super().__init__()
         self._viewer = viewer
         self._readout: Readout | None = None
-        self._projected: tuple[Any, ...] | None = None
-        self.planes, self.projection = (Pane(), Pane()), Pane()
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(3)
-        for pane in (*self.planes, self.projection):
-            layout.addWidget(pane, stretch=1)
-            pane.viewer.events.mouse_over_canvas.connect(self.follow)
-        for pane in self.planes:
-            pane.viewer.mouse_drag_callbacks.append(self.on_press)
-        self.projection.viewer.canvas.background_color_override = 'white'
+        #: The two planes, then the projection.
+        self.panes: list[Pane] = []
+        self._row = QHBoxLayout(self)
+        self._row.setContentsMargins(0, 0, 0, 0)
+        self._row.setSpacing(3)
 
-    def show_result(self, readout: Readout | None, source: int) -> None:
-        """Show a result, and the projection of one of its sources."""
-        if readout is not self._readout:
+    def show_more(self, readout: Readout, source: int) -> bool:
+        """Work towards showing a result, and the projection of a source."""
+        if len(self.panes) <= _PROJECTION:
+            self._add_pane()
+            return True
+        projected = readout, source, readout.frame(self._viewer.dims)
+        for pane in self.panes[:_PROJECTION]:
+            if pane.subject is not readout:
+                pane.subject, self._readout = readout, None
+                pane.show_layer(_view_of(readout.layer))
+                return True
+        if self._readout is None:
             self._readout = readout
-            for pane in self.planes:
-                pane.show_layer(readout and _view_of(readout.layer))
-        frame = readout and readout.frame(self._viewer.dims)
-        if (readout, source, frame) != self._projected:
-            self._projected = readout, source, frame
-            self._project(readout, source)
+            self.follow()
+            return True
+        if (pane := self.panes[_PROJECTION]).subject != projected:
+            pane.subject = projected
+            self._project(pane, readout, source)
         self.follow()
+        return False
+
+    def release_more(self) -> bool:
+        """Close the last pane."""
+        self._readout = None
+        if self.panes:
+            pane = self.panes.pop()
+            pane.show_layer(None)
+            pane.close()
+            pane.deleteLater()
+        return bool(self.panes)
+
+    def _add_pane(self) -> None:
+        pane = Pane()
+        self._row.addWidget(pane, stretch=1)
+        pane.viewer.events.mouse_over_canvas.connect(self.follow)
+        if len(self.panes) == _PROJECTION:
+            pane.viewer.canvas.background_color_override = 'white'
+        else:
+            pane.viewer.mouse_drag_callbacks.append(self.on_press)
+        self.panes.append(pane)
 
     def follow(self) -> None:
         """Take up the main canvas's point and axes, and the result's look."""
@@ -104,7 +139,8 @@ class Planes(QWidget):
         normals = [axis for axis in spatial if axis in shown]
         normals = normals if len(normals) == 2 else spatial[1:]
         point = dims.point[-layer.ndim :]
-        for pane, normal in zip(self.planes, normals, strict=True):
+        *planes, projection = self.panes
+        for pane, normal in zip(planes, normals, strict=True):
             model = pane.viewer
             order = (*frames, *sorted(spatial, key=lambda a: a != normal))
             if model.dims.order != order:
@@ -117,11 +153,11 @@ class Planes(QWidget):
             mark_point(model, point)
         mark_point(self._viewer, dims.point)
         index = readout.index_at(dims.point, dims)
-        if index is not None and (projected := self.projection.viewer.layers):
+        if index is not None and (projected := projection.viewer.layers):
             own = projected[0].metadata[PLACEMENT_KEY]
             world = readout.image.affine @ [*index, 1]
             place = own.display @ np.linalg.solve(own.exact, world)
-            mark_point(self.projection.viewer, tuple(place[:3]))
+            mark_point(projection.viewer, tuple(place[:3]))
 
     def on_press(self, model: Any, event: Any) -> Iterator[None]:
         """Move the point on a click; a drag pans, and a brush paints."""
@@ -136,14 +172,9 @@ class Planes(QWidget):
             for axis in model.dims.displayed:
                 dims.set_point(axis - count, event.position[axis])
 
-    def release(self) -> None:
-        for pane in (*self.planes, self.projection):
-            pane.viewer.layers.clear()
-            pane.close()
-
-    def _project(self, readout: Readout | None, index: int) -> None:
-        pane, layer = self.projection, None
-        if readout and readout.sources and not is_projection(readout.recipe):
+    def _project(self, pane: Pane, readout: Readout, index: int) -> None:
+        layer = None
+        if readout.sources and not is_projection(readout.recipe):
             source = readout.sources_in_view(self._viewer.dims)[index]
             layer = _projection_of(source, readout, index)
         pane.show_layer(layer)
