@@ -1,70 +1,105 @@
-"""Times the fusion dock in a real napari window.
+"""Times the docks in a real napari window.
 
     python benchmarks/dock.py          (without a desktop: xvfb-run python ...)
 
 Kernels compile into an empty cache, so the first preview includes that. A
 stall is the longest gap between ticks of a 2 ms timer on the GUI thread.
-Rows marked "napari alone" do the same to a plain layer, without the dock.
+"napari alone" is the stall of the same act with no plugin: adding an empty
+dock, adding or changing the same layer, moving the slider, or just redrawing.
 """
 
 import argparse
+import gc
 import os
-import statistics
 import tempfile
 import time
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+
+from timings.stalls import Clock, Steps
 
 PLUGIN = 'napari-nsst-fusion'
 CHUNK = 512
 
 
-class Clock:
-    """Runs the event loop, and notes how long it is ever held up."""
+class Window:
+    """A viewer whose docks are timed; then another that has no plugin."""
 
-    def __init__(self):
-        from qtpy.QtCore import Qt, QTimer
+    def __init__(self, add_sources):
+        self._add_sources, self.docks = add_sources, []
+        self._start()
+        self.steps = Steps()
 
-        self.timer = QTimer()
-        self.timer.setTimerType(Qt.TimerType.PreciseTimer)
-        self.timer.start(2)
+    def _start(self):
+        self.viewer = new_viewer()
+        self._add_sources(self.viewer)
+        Clock().measure()
 
-    def measure(self, action, finished=lambda: True):
-        """Return seconds until `finished`, and the longest stall."""
-        from qtpy.QtCore import QEventLoop, QTimer
+    def time(self, name, action=None, alone=None):
+        """Time a step until every dock is idle; see `Steps.time`."""
+        self.steps.time(name, action, alone, self.is_idle)
 
-        loop, ticks, ends = QEventLoop(), [time.perf_counter()], []
+    def is_idle(self):
+        return all(dock.idle for dock in self.docks)
 
-        def tick():
-            ticks.append(time.perf_counter())
-            if not ends and finished():
-                ends.append(ticks[-1])
-                # Drawing what has just arrived counts as a stall too.
-                QTimer.singleShot(60, loop.quit)
+    def open(self, title):
+        """Time the opening of a dock apart from the work that it starts."""
+        from qtpy.QtWidgets import QWidget
 
-        def start():
-            action()
-            self.timer.timeout.connect(tick)
+        place = {}
 
-        QTimer.singleShot(0, start)
-        loop.exec()
-        self.timer.timeout.disconnect(tick)
-        ticks.append(time.perf_counter())
-        gaps = [b - a for a, b in zip(ticks, ticks[1:], strict=False)]
-        return ends[0] - ticks[0], max(gaps)
+        def action():
+            window = self.viewer.window
+            frame, dock = window.add_plugin_dock_widget(PLUGIN, title)
+            place.update(area=frame.area, size=dock.sizeHint())
+            self.docks.append(dock)
+
+        def alone():
+            empty = QWidget()
+            empty.sizeHint = partial(place.get, 'size')
+            self.viewer.window.add_dock_widget(
+                empty, name=title, area=place['area'], tabify=True
+            )
+
+        self.steps.time(f'opening {title}', action, alone)
+        return self.docks[-1]
+
+    def slide(self, number):
+        self.viewer.dims.set_current_step(0, 10 + 3 * number)
+
+    def look(self, **camera):
+        self.viewer.scene.camera.update(camera)
+
+    def redraw(self):
+        dock, *_ = self.viewer.window.dock_widgets.values()
+        dock.window().update()
+
+    def change_top_layer(self):
+        self.viewer.layers[-1].data = self.viewer.layers[-1].data
+
+    def print_table(self, title):
+        self.viewer.close()
+        self._start()
+        self.steps.print_table(title)
+        self.viewer.close()
 
 
-def show(name, samples):
-    times, stalls = zip(*samples, strict=True)
-    cells = (statistics.median(times), max(times), max(stalls))
-    print(
-        f'| {name} | {len(times)} | '
-        + ' | '.join(f'{1000 * cell:.0f}' for cell in cells)
-        + ' |',
-        flush=True,
-    )
+def new_viewer():
+    import napari
+
+    viewer = napari.Viewer()
+    viewer.window.resize(1366, 700)
+    return viewer
 
 
+def add_copy(viewer, layer):
+    from napari.layers import Layer
+
+    data, state, kind = layer.as_layer_data_tuple()
+    viewer.add_layer(Layer.create(data, state | {'visible': True}, kind))
+
+
+@cache
 def volumes(depth):
     """Return an MR-like and a PET-like volume of 256x256 planes."""
     import numpy as np
@@ -77,43 +112,25 @@ def volumes(depth):
     ]
 
 
-def responsiveness(viewer, clock, repeats):
-    import numpy as np
-
-    def step(index):
-        viewer.dims.set_current_step(0, index)
-
+def add_volumes(viewer):
     for data, name in zip(volumes(256), ('MR', 'PT'), strict=True):
         viewer.add_image(data, name=name, metadata={'modality': name})
-    clock.measure(lambda: None)
-    print('| Step | Runs | Median ms | Worst ms | Longest stall ms |')
-    print('|---|---|---|---|---|')
-    steps = [partial(step, 10 + 3 * n) for n in range(repeats)]
-    show('slider, napari alone', map(clock.measure, steps))
-    colour = np.zeros((256, 256, 256, 3), np.float32)
-    add = partial(viewer.add_image, colour, contrast_limits=(0, 1))
-    show('adding an RGB layer, napari alone', [clock.measure(add)])
-    show('removing it, napari alone', [clock.measure(viewer.layers.pop)])
 
-    opened = []
-    show(
-        'opening the dock',
-        [
-            clock.measure(
-                lambda: opened.extend(
-                    viewer.window.add_plugin_dock_widget(PLUGIN, 'Fusion')
-                )
-            )
-        ],
-    )
-    dock = opened[1]
 
-    def timed(action):
-        return clock.measure(action, lambda: dock.idle)
+def open_fusion(window):
+    dock = window.open('Fusion')
+    window.time('first preview', alone=lambda: add_copy(window.viewer, shown))
+    shown = dock.preview.layer
+    assert shown is not None, dock.status.text()
+    return dock
 
-    show('first preview', [timed(lambda: None)])
-    assert dock.preview.layer is not None, dock.status.text()
-    show('preview after the slider', map(timed, steps))
+
+def fusing(window, repeats):
+    import numpy as np
+
+    dock = open_fusion(window)
+    for n in range(repeats):
+        window.time('preview after the slider', partial(window.slide, n))
     weight, options = dock.sources.rows[1].weight, dock.options
     changes = {
         'a weight': lambda n: setattr(weight, 'value', 1.1 + n / 10),
@@ -125,32 +142,109 @@ def responsiveness(viewer, clock, repeats):
         ),
     }
     for name, change in changes.items():
-        actions = [partial(change, n) for n in range(2 * (repeats // 2) + 2)]
-        show(f'first previews after {name}', map(timed, actions[:2]))
-        show(f'preview after {name}', map(timed, actions[2:]))
-
-    cancels = []
+        for n in range(2 * max(repeats // 2, 1)):
+            window.time(
+                f'preview after {name}',
+                partial(change, n),
+                window.change_top_layer,
+            )
     for delay in np.linspace(0.05, 0.8, 4):
         until = time.perf_counter() + delay
-        clock.measure(dock.fuse, lambda at=until: time.perf_counter() > at)
+        window.steps.time(
+            'starting a run',
+            dock.fuse,
+            window.redraw,
+            lambda at=until: time.perf_counter() > at,
+        )
         if dock.runner.busy:
-            cancels.append(timed(dock.cancel))
-    show('cancel', cancels)
-    show('a whole run, with adding its layer', [timed(dock.fuse)])
+            window.time('cancel', dock.cancel, window.redraw)
+    window.time(
+        'a whole run, with adding its layer',
+        dock.fuse,
+        lambda: add_copy(window.viewer, result),
+    )
+    result = window.viewer.layers.selection.active
+    return result
 
-    _, metrics = viewer.window.add_plugin_dock_widget(PLUGIN, 'Fusion metrics')
-    show('scoring it', [clock.measure(lambda: None, lambda: not metrics.busy)])
-    viewer.window.remove_dock_widget(metrics)
-    return dock
+
+def reading(window, result, repeats):
+    from napari.components import ViewerModel
+    from napari.qt import QtViewer
+
+    window.open('Fusion metrics')
+    window.time('scoring the result', alone=window.redraw)
+    dock = window.open('Reading')
+
+    def show_crosshair():
+        window.viewer.scene.overlays['crosshair'].visible = True
+        window.slide(0)
+
+    def add_canvas(layer, ndisplay):
+        canvas = QtViewer(model := ViewerModel())
+        add_copy(model, layer)
+        model.dims.ndisplay = ndisplay
+        model.scene.overlays['crosshair'].visible = True
+        window.viewer.window.add_dock_widget(canvas, area='bottom')
+        others.append(canvas)
+
+    def slide_all(number):
+        window.slide(number)
+        for model in (canvas.viewer for canvas in others):
+            model.cursor.position = model.dims.point = window.viewer.dims.point
+
+    def empty_canvas():
+        others[0].canvas.native.makeCurrent()
+        others[0].viewer.layers.clear()
+
+    window.time('going to the hottest', dock.go_to_hottest, show_crosshair)
+    others, uptake = [], window.viewer.layers['PT']
+    window.time(
+        'showing three planes',
+        partial(setattr, dock.linked, 'value', True),
+        [
+            *[partial(add_canvas, result, 2)] * 2,
+            partial(add_canvas, uptake, 3),
+        ],
+    )
+    for n in range(1, repeats + 1):
+        window.time(
+            'the slider, with those planes',
+            partial(window.slide, n),
+            partial(slide_all, n),
+        )
+    window.time(
+        'hiding those planes',
+        partial(setattr, dock.linked, 'value', False),
+        empty_canvas,
+    )
 
 
-def overhead(viewer, clock, dock, repeats):
+def inspecting(window):
+    dock = window.open('Band inspector')
+    window.time(
+        'showing bands',
+        partial(setattr, dock.show_bands, 'value', True),
+        lambda: add_copy(window.viewer, bands),
+    )
+    bands = dock.layer
+
+
+def responsiveness(repeats):
+    window = Window(add_volumes)
+    window.time('a full garbage collection', gc.collect)
+    reading(window, fusing(window, repeats), repeats)
+    inspecting(window)
+    window.print_table('Step')
+
+
+def overhead(repeats):
     import napari_nsst_fusion as nf
 
-    layers = list(viewer.layers)[:2]
+    add_volumes(viewer := new_viewer())
+    layers, clock = list(viewer.layers), Clock()
+    _, dock = viewer.window.add_plugin_dock_widget(PLUGIN, 'Fusion')
     dock.view.chosen = None
     dock.options['colormap'] = None
-    dock.sources.rows[1].weight.value = 1
     roles = ['anatomical', 'functional']
     calls = {
         'nf.fuse': lambda: nf.fuse([a.data for a in layers], roles=roles),
@@ -161,12 +255,13 @@ def overhead(viewer, clock, dock, repeats):
     for _ in range(repeats):
         for name, call in calls.items():
             del viewer.layers[2:]
-            clock.measure(lambda: None, lambda: dock.idle)
-            seconds, _ = clock.measure(call, lambda: dock.idle)
-            best[name] = min(best[name], seconds)
+            clock.measure(finished=lambda: dock.idle)
+            sample = clock.measure(call, lambda: dock.idle)
+            best[name] = min(best[name], sample.duration)
     print('\n| 256^3 pair through | Best s | Against nf.fuse |\n|---|---|---|')
     for name, seconds in best.items():
         print(f'| {name} | {seconds:.2f} | {seconds / best["nf.fuse"]:.2f} |')
+    viewer.close()
 
 
 def huge_pair(folder, side):
@@ -218,40 +313,27 @@ def huge_pair(folder, side):
     return paths
 
 
-def huge_images(viewer, clock, folder, side, repeats):
+def huge_images(folder, side, repeats):
     """Time previews after jumps to unseen places, at each zoom."""
     import resource
 
     import numpy as np
     import psutil
 
-    def timed(action):
-        return clock.measure(action, lambda: dock.idle)
-
-    def show_peak():
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        unit = 1 if psutil.MACOS else 1024
-        print(f'\nPeak memory, with napari: {peak * unit / 2**20:.0f} MiB')
-
-    viewer.open(huge_pair(folder, side), plugin=PLUGIN)
-    clock.measure(lambda: None)
-    _, dock = viewer.window.add_plugin_dock_widget(PLUGIN, 'Fusion')
-    print(
-        f'| {side}x{side} pair | Runs | Median ms | Worst ms | '
-        'Longest stall ms |'
-    )
-    print('|---|---|---|---|---|')
-    show('first preview', [timed(lambda: None)])
-    assert dock.preview.layer is not None, dock.status.text()
-    camera, places = viewer.scene.camera, np.random.default_rng(0)
+    paths = huge_pair(folder, side)
+    window = Window(lambda viewer: viewer.open(paths, plugin=PLUGIN))
+    open_fusion(window)
+    places = np.random.default_rng(0)
     # A view holds the most pixels at about 1.4 times a level's factor.
     for pixels in (22, 11, 8.2, 5.6, 3.9, 2.8, 1.4, 0.5):
-        zoom = partial(setattr, camera, 'zoom', 1 / (0.5 * pixels))
-        show(f'zoom to {pixels} pixels to one on screen', [timed(zoom)])
-        centres = places.uniform(0.3, 0.7, (repeats, 2)) * 0.5 * side
-        pans = [partial(setattr, camera, 'center', (0, *c)) for c in centres]
-        show('then a pan', map(timed, pans))
-    show_peak()
+        window.time('a zoom', partial(window.look, zoom=1 / (0.5 * pixels)))
+        for centre in places.uniform(0.3, 0.7, (repeats, 2)) * 0.5 * side:
+            pan = partial(window.look, center=(0, *centre))
+            window.time(f'a pan, at {pixels} pixels to one on screen', pan)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    window.print_table(f'{side}x{side} pair')
+    unit = 1 if psutil.MACOS else 1024
+    print(f'\nPeak memory, with napari: {peak * unit / 2**20:.0f} MiB')
 
 
 def screenshot(path):
@@ -262,7 +344,7 @@ def screenshot(path):
     viewer.window.resize(1366, 768)
     metrics, reading, dock = viewer.window.dock_widgets.values()
     clock = Clock()
-    clock.measure(lambda: None, lambda: dock.idle and not metrics.busy)
+    clock.measure(finished=lambda: dock.idle and metrics.idle)
     # The time of one run is no figure for the docs.
     clock.measure(partial(dock.say, ''))
     reading.linked.value = True
@@ -300,21 +382,14 @@ def main():
     if arguments.screenshot:
         screenshot(arguments.screenshot)
         return
-    with tempfile.TemporaryDirectory() as cache:
+    with tempfile.TemporaryDirectory() as folder:
         if not (arguments.warm or arguments.huge):
-            os.environ['NUMBA_CACHE_DIR'] = cache
-        import napari
-
-        viewer = napari.Viewer()
-        viewer.window.resize(1366, 700)
-        clock = Clock()
+            os.environ['NUMBA_CACHE_DIR'] = folder
         if arguments.huge:
-            repeats = max(arguments.repeats // 4, 1)
-            huge_images(viewer, clock, cache, arguments.huge, repeats)
+            huge_images(folder, arguments.huge, max(arguments.repeats // 4, 1))
         else:
-            dock = responsiveness(viewer, clock, arguments.repeats)
-            overhead(viewer, clock, dock, max(arguments.repeats // 7, 1))
-        viewer.close()
+            responsiveness(arguments.repeats)
+            overhead(max(arguments.repeats // 7, 1))
 
 
 if __name__ == '__main__':
