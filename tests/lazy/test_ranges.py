@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from napari_nsst_fusion import FusionError, SpatialImage
+from napari_nsst_fusion.statistics import ranges
 from napari_nsst_fusion.statistics.ranges import automatic_limits
 
 
@@ -53,6 +54,14 @@ def test_a_lone_voxel_is_ignored(tissue, fault):
 def test_a_cameras_hot_pixel_is_ignored_in_every_plane(tissue):
     tissue[:, 6, 7] = 60000
     assert limits(tissue) == limits(tissue.T) == (10, 100)
+
+
+@pytest.mark.parametrize('order', list(itertools.permutations(range(3))))
+def test_pieces_in_threads_find_what_the_whole_has(tissue, order, monkeypatch):
+    monkeypatch.setattr(ranges, '_PIECE_VOXELS', 100)
+    monkeypatch.setattr(ranges, '_PIECES_AT_ONCE', 5)
+    tissue[:, 6, 7], tissue[7:9, 2:4, 2:4] = 60000, -500
+    assert limits(tissue.transpose(order)[::-1]) == (-500, 100)
 
 
 def test_one_point_on_black_is_the_whole_picture():

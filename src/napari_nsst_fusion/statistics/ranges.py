@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..device.arrays import library
+from ..device.arrays import library, on_gpu
 from ..errors import FusionError
 from ..image import Array, SpatialImage
 from ..lazy.chunks import Region
-from ..lazy.execution import is_lazy, report
+from ..lazy.execution import is_lazy, report, side_by_side
 from ..lazy.slabs import Visit, visit_blocks
 from ..recipe import Pair
 from .extremes import Extremes, extremes_of, outlier_count, pooled
@@ -24,6 +25,8 @@ _PADDING_BELOW, _AIR = -1500, (-1100, -900)
 #: An extreme that alone would more than double the range is a faulty voxel.
 _LONE_RATIO = 2
 _SLAB_VOXELS = 2**18
+#: A piece takes a few milliseconds; progress is reported between batches.
+_PIECE_VOXELS, _PIECES_AT_ONCE = 2**22, 32
 #: A block's summary takes up to 128 KiB.
 _BLOCKS_PER_SLAB = 128
 _STAGE = 'Finding ranges'
@@ -53,7 +56,12 @@ def automatic_limits(
     arrays = [s.data if isinstance(s, SpatialImage) else s for s in sources]
     paddings = [i.metadata.get('padding_value') if i else None for i in images]
     report(_STAGE, 0.0)
-    summaries, visits = [_Summary()] * len(arrays), {}
+    summaries, visits, pieces = [_Summary()] * len(arrays), {}, []
+
+    def add(i: int, summary: _Summary) -> None:
+        length = outlier_count(arrays[i].size)
+        summaries[i] = _pooled(length, summaries[i], summary)
+
     for i, array in enumerate(arrays):
         summarise = partial(_summarise, array.shape, paddings[i])
         if array.dtype == np.uint8 or array.dtype == bool:
@@ -62,20 +70,43 @@ def automatic_limits(
         elif is_lazy(array):
             visits[i] = Visit(array, summarise)
         else:
-            whole = tuple(slice(0, length) for length in array.shape)
-            summaries[i] = summarise(whole, array, partial(report, _STAGE))
+            pieces += [
+                (i, partial(summarise, region, array[region]))
+                for region in _pieces(array)
+            ]
+    # A thread starts on the first GPU, and is not worth starting for a plane.
+    shared = sum(a.size for a in arrays) > _PIECE_VOXELS and not any(
+        map(on_gpu, arrays)
+    )
+    run_each: Any = side_by_side if shared else map
+    for start in range(0, len(pieces), _PIECES_AT_ONCE):
+        report(_STAGE, start / len(pieces))
+        owners, jobs = zip(
+            *pieces[start : start + _PIECES_AT_ONCE], strict=True
+        )
+        done = run_each(operator.call, jobs)
+        for i, summary in zip(owners, done, strict=True):
+            add(i, summary)
     every = [*visits.values(), *(visit for visit, _ in riders)]
     for number, _, summary in visit_blocks(every, _STAGE, _BLOCKS_PER_SLAB):
         if number >= len(visits):
             riders[number - len(visits)][1].append(summary)
-            continue
-        i = list(visits)[number]
-        summaries[i] = _pooled(
-            outlier_count(arrays[i].size), summaries[i], summary
-        )
+        else:
+            add(list(visits)[number], summary)
     report(_STAGE, 1.0)
     shapes = [array.shape for array in arrays]
     return list(map(_limits, summaries, shapes, numbers or itertools.count(1)))
+
+
+def _pieces(array: Array) -> Iterator[Region]:
+    """Cut an array in memory along its slowest axis, for threads to share."""
+    whole = [slice(0, length) for length in array.shape]
+    axis = int(np.argmax(np.abs(array.strides) * (np.array(array.shape) > 1)))
+    length = array.shape[axis]
+    depth = max(_PIECE_VOXELS * length // max(array.size, 1), 1)
+    for start in range(0, length, depth):
+        whole[axis] = slice(start, min(start + depth, length))
+        yield tuple(whole)
 
 
 def _summarise(
@@ -83,7 +114,6 @@ def _summarise(
     padding: float | None,
     region: Region,
     block: Array,
-    progress: Callable[[float], None] | None = None,
 ) -> _Summary:
     """Summarise the block at `region` in an array of `shape`."""
     if block.size == 0:
@@ -97,8 +127,6 @@ def _summarise(
     depth = max(_SLAB_VOXELS // layer, 1)
     ends, unpadded = {-1: Extremes(), 1: Extremes()}, math.inf
     for start in range(0, len(block), depth):
-        if progress is not None:
-            progress(start / len(block))
         values = block[start : start + depth].ravel()
         values, low, high, has_nan = _valid(values, padding)
         for sign, extreme in ((-1, -low), (1, high)):
