@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
+from uuid import uuid4
 
 import dask.array as da
 import numpy as np
+from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph, Layer, MaterializedLayer
+from dask.task_spec import Task, TaskRef
 
 from ..device.arrays import Array
 from .chunks import Chunks, Spans
@@ -32,6 +37,43 @@ def from_tasks(
     layer = _OnDemand(name, task, tuple(map(len, chunks)), depth)
     graph = HighLevelGraph.from_collections(name, layer, inputs)
     return da.Array(graph, name, chunks, meta=meta)
+
+
+def mapped(
+    function: Callable[..., Any],
+    inputs: Sequence[Array],
+    chunks: Chunks,
+    meta: Array,
+    *,
+    by_content: bool = True,
+    with_index: bool = False,
+) -> Array:
+    """Do as `map_blocks`, whose tasks take several times as long to make.
+
+    `with_index`, the function is given the block's index as `block_id`. With
+    `by_content`, the same work gets the same name in any process.
+    """
+    names = [array.name for array in inputs]
+    token = tokenize(function, names, chunks) if by_content else uuid4().hex
+    sources = [(array.name, array.numblocks) for array in inputs]
+    task = partial(_mapped_task, function, sources, with_index)
+    return from_tasks(f'fuse-{token}', task, chunks, meta, inputs)
+
+
+def _mapped_task(
+    function: Any, sources: list[Any], with_index: bool, key: Any
+) -> Task:
+    index = key[1:]
+    if with_index:
+        function = partial(function, block_id=index)
+    blocks = (block_of(name, counts, index) for name, counts in sources)
+    return Task(key, function, *blocks)
+
+
+def block_of(name: str, counts: Sequence[int], index: Any) -> TaskRef:
+    """Refer to a block of an array, whose axes of one block broadcast."""
+    key: Any = (name, *map(operator.mod, index, counts))
+    return TaskRef(key)
 
 
 def with_own_tiles(array: Array, tiles: Callable[[Spans], Array]) -> Array:

@@ -7,7 +7,6 @@ sources that do not reach it.
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,11 +14,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from dask.base import tokenize
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import Task
 
 from ..device.arrays import Array
 from .chunks import Box, box_at, chunk_spans
-from .layers import from_tasks
+from .layers import block_of, from_tasks
 from .tiling import Blocks
 
 
@@ -98,9 +97,8 @@ def _nested(step: _Step, present: set[int], index: Any, key: Any) -> Task:
     measure = partial(
         step.function, block_id=index, **{'present': kept} if some else {}
     )
-    # An axis of length 1 broadcasts.
-    keys = ((a.name, *map(operator.mod, index, a.numblocks)) for a in inputs)
-    return Task(key, measure, *map(TaskRef, keys))
+    blocks = (block_of(a.name, a.numblocks, index) for a in inputs)
+    return Task(key, measure, *blocks)
 
 
 def _arrays(step: Any) -> list[Array]:

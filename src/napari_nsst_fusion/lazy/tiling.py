@@ -161,19 +161,20 @@ class Blocks:
     def _mapped(
         self, function: Any, inputs: Sequence[Array], channels: int
     ) -> Array:
-        import dask.array as da
+        from .layers import mapped
 
         xp = require_gpu() if self.stays_on_gpu else np
         own = [
             chunks if any(array.shape[axis] > 1 for array in inputs) else (1,)
             for axis, chunks in enumerate(self.chunks)
         ]
-        return da.map_blocks(
+        return mapped(
             function,
-            *inputs,
-            token='fuse',
-            chunks=(*own, (channels,)),
-            meta=xp.empty((0,) * (len(own) + 1), np.float32),
+            inputs,
+            (*own, (channels,)),
+            xp.empty((0,) * (len(own) + 1), np.float32),
+            by_content=self.lazy,
+            with_index=isinstance(function, _Measure),
         )
 
     def _with_halos(self, array: Array) -> Array:
