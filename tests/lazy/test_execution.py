@@ -13,7 +13,7 @@ from dask.diagnostics import Profiler
 
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.errors import Cancelled
-from napari_nsst_fusion.lazy.execution import compute, execution
+from napari_nsst_fusion.lazy.execution import compute, execution, report
 from napari_nsst_fusion.lazy.memory import in_memory
 
 
@@ -146,13 +146,24 @@ def test_dasks_configured_scheduler_is_used():
             return set(map(tuple, *in_memory(lazy, stage='')))
 
     here = os.getpid(), threading.get_ident()
-    assert here not in places()
-    assert places(scheduler='synchronous') == {here}
+    assert here not in places(num_workers=2)
+    assert places(scheduler='synchronous') == places(num_workers=1) == {here}
     with ThreadPoolExecutor(1) as pool:
         there = os.getpid(), pool.submit(threading.get_ident).result()
         assert places(pool=pool) == places(scheduler=pool) == {there}
     ((process, _),) = places(scheduler='processes', num_workers=1)
     assert process != os.getpid()
+
+
+def test_a_task_on_the_callers_thread_reports_no_progress_of_its_own():
+    def reading(block):
+        report('Inner', 1)
+        return block
+
+    lazy, stages = da.ones(4, chunks=2).map_blocks(reading), set()
+    with execution(workers=1, progress=lambda stage, _: stages.add(stage)):
+        in_memory(lazy, stage='Outer')
+    assert stages == {'Outer'}
 
 
 def test_callbacks_see_our_tasks_but_a_global_cache_does_not(scans):

@@ -1,4 +1,5 @@
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import dask
 import dask.array as da
@@ -38,7 +39,8 @@ def test_halos_end_at_the_border_and_empty_chunks_do_no_harm():
 def peak_bytes(lazy):
     tracemalloc.start()
     try:
-        with execution(workers=1):
+        # A new thread has no work arrays left from an earlier fusion.
+        with ThreadPoolExecutor(1) as pool, execution(scheduler=pool):
             compute(lazy)
         return tracemalloc.get_traced_memory()[1]
     finally:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
@@ -18,7 +18,7 @@ from ..errors import Cancelled, FusionError
 Progress = Callable[[str, float], None]
 #: dask's names for its schedulers that run tasks in this process.
 THREADED = ('threads', 'threading')
-_SYNCHRONOUS = ('synchronous', 'sync', 'single-threaded')
+SYNCHRONOUS = ('synchronous', 'sync', 'single-threaded')
 _LOCAL = ('threads', 'synchronous', 'processes')
 
 
@@ -105,6 +105,13 @@ def report(stage: str, fraction: float) -> None:
         settings.progress(stage, fraction)
 
 
+def task_context() -> Context:
+    """Return this thread's settings for a task, which reports no progress."""
+    context = copy_context()
+    context.run(_SETTINGS.set, replace(_settings(), progress=None))
+    return context
+
+
 def current_scheduler() -> Any:
     """Return a `Client`, or whatever else dask takes as a scheduler."""
     scheduler = _settings().scheduler or _configured('scheduler')
@@ -127,7 +134,7 @@ def shares_memory() -> bool:
     scheduler = current_scheduler()
     if scheduler in THREADED:
         return isinstance(_configured('pool'), ThreadPoolExecutor | None)
-    return scheduler in _SYNCHRONOUS
+    return scheduler in SYNCHRONOUS
 
 
 def thread_count() -> int:
@@ -175,7 +182,7 @@ def side_by_side(
 
 def _threads() -> int | None:
     settings = _settings()
-    if (settings.scheduler or _configured('scheduler')) in _SYNCHRONOUS:
+    if (settings.scheduler or _configured('scheduler')) in SYNCHRONOUS:
         return 1
     return settings.workers or _configured('num_workers')
 

@@ -16,10 +16,17 @@ from dask.cache import Cache
 from dask.callbacks import Callback
 from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
-from dask.local import nested_get
+from dask.local import SynchronousExecutor, get_async, nested_get
 from dask.task_spec import DataNode
 
-from .execution import THREADED, current_scheduler, is_client, thread_count
+from .execution import (
+    SYNCHRONOUS,
+    THREADED,
+    current_scheduler,
+    is_client,
+    task_context,
+    thread_count,
+)
 from .graphs import Subgraph
 from .spill import SpillingCache, owner
 
@@ -67,17 +74,7 @@ def run_together(
 class _Local:
     def __init__(self, scheduler: Any, stack: ExitStack) -> None:
         self.held = stack.enter_context(closing(SpillingCache()))
-        if scheduler in THREADED:
-            # Leaving our own pool waits for its tasks: none outlives an error.
-            pool = dask.config.get('pool', None) or stack.enter_context(
-                ThreadPoolExecutor(thread_count())
-            )
-            self._get = partial(dask.threaded.get, pool=pool)
-        else:
-            get = get_scheduler(scheduler=scheduler)
-            self._get = partial(get, optimize_graph=False)
-        if scheduler in ('processes', 'multiprocessing'):
-            self._get = partial(self._get, num_workers=thread_count())
+        self._get = _local_get(scheduler, stack)
 
     def run(
         self, slab: Subgraph, kept: set[Any], progress: Callable[[float], None]
@@ -99,6 +96,28 @@ class _Local:
         results = self._get(tasks, slab.keys, cache=cache, callbacks=callbacks)
         cache.release()
         return list(results)
+
+
+def _local_get(scheduler: Any, stack: ExitStack) -> Callable[..., Any]:
+    if scheduler in THREADED and (own := dask.config.get('pool', None)):
+        return partial(dask.threaded.get, pool=own)
+    threads = thread_count()
+    if scheduler in ('processes', 'multiprocessing'):
+        get = get_scheduler(scheduler=scheduler)
+        return partial(get, optimize_graph=False, num_workers=threads)
+    if scheduler not in (*THREADED, *SYNCHRONOUS):
+        return partial(
+            get_scheduler(scheduler=scheduler), optimize_graph=False
+        )
+    if threads == 1:
+        # A new thread would have to fault its work arrays in afresh.
+        submit = partial(SynchronousExecutor().submit, task_context().run)
+        return partial(get_async, submit, 1)
+    pool = ThreadPoolExecutor(threads)
+    # This waits for the tasks that have begun: none outlives an error.
+    stack.callback(pool.shutdown, cancel_futures=True)
+    # With one task waiting, a thread need not idle while dask picks the next.
+    return partial(get_async, pool.submit, threads + 1)
 
 
 def _users_callbacks() -> list[Any]:
