@@ -3,6 +3,7 @@
 import itertools
 import json
 from dataclasses import replace
+from unittest import mock
 
 import dask.array as da
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.cli import main
 from napari_nsst_fusion.plugin.phantom import head_phantom
+from napari_nsst_fusion.workflow import matching
 from napari_nsst_fusion.workflow.matching import scan_digests
 from napari_nsst_fusion.workflow.plan import plan
 
@@ -49,6 +51,16 @@ def test_the_same_scans_give_the_same_result_in_any_order(scans):
         assert nf.score_images(order, first.image) == pytest.approx(
             nf.score_images(images, first.image)
         )
+
+
+def test_matched_sources_are_described_once(scans, monkeypatch):
+    images = [scans['t1'], scans['pet']]
+    recipe = stored(images, weights=[1, 2])
+    swapped = stored(images[::-1], weights=[2, 1])
+    spy = mock.Mock(wraps=matching._digest)
+    monkeypatch.setattr(matching, '_digest', spy)
+    assert plan(images[::-1], recipe).recipe.made_for == swapped.made_for
+    assert spy.call_count == len(images)
 
 
 def test_another_patient_is_matched_by_kind(scans):

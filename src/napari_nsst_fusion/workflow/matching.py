@@ -48,15 +48,25 @@ def described(
     return MadeFor(kinds, scans, places=tuple(map(place_digest, images)))
 
 
+def recognised(images: Sequence[SpatialImage]) -> MadeFor:
+    """Sample the images, and say what each is."""
+    return described(*_sampled(images))
+
+
 def tied_to(recipe: Recipe, images: Sequence[SpatialImage]) -> Recipe:
     """Return a recipe that knows its sources, as a result's does."""
     if recipe.made_for or not can_match(recipe, len(images)):
         return recipe
-    return recipe.belonging_to(described(*_sampled(images)))
+    return recipe.belonging_to(recognised(images))
 
 
 def can_match(recipe: Recipe, count: int) -> bool:
     return recipe.stack_axis is None and 1 < count <= MAX_MATCHED_SOURCES
+
+
+def needs_matching(recipe: Recipe, count: int) -> bool:
+    then = recipe.made_for
+    return bool(then and then.options and len(then.kinds) == count)
 
 
 def scan_digests(images: Sequence[SpatialImage]) -> list[str]:
@@ -77,16 +87,21 @@ def place_digest(image: SpatialImage) -> str:
 
 
 def matched(
-    recipe: Recipe, images: Sequence[SpatialImage], *, strict: bool = True
+    recipe: Recipe,
+    images: Sequence[SpatialImage],
+    *,
+    strict: bool = True,
+    known: MadeFor | None = None,
 ) -> Recipe:
     """Return the recipe with its values per source in the order given now.
 
     If `strict`, limits that were set for another kind of source are refused.
+    `known` is what the images have been `recognised` as.
     """
     then = recipe.made_for
-    if not then or not then.options or len(then.kinds) != len(images):
+    if not (then and needs_matching(recipe, len(images))):
         return recipe
-    now = described(*_sampled(images))
+    now = known or recognised(images)
     count, scans = len(images), then.scans or [''] * len(images)
 
     def likeness(pair: tuple[int, ...]) -> float:

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,7 +22,7 @@ from ..io.photographs import turned_like
 from ..methods import Method, method_for
 from ..methods.roles import stated_role
 from ..options import OPTIONS, Pair
-from ..recipe import Recipe
+from ..recipe import MadeFor, Recipe
 from ..statistics.ranges import automatic_limits
 from .coverage import Coverage, CoverageSurvey, coverage_notes
 from .exposure import with_matched_exposure
@@ -32,7 +33,14 @@ from .inputs import (
     source_images,
     visible_part,
 )
-from .matching import can_match, described, matched
+from .matching import (
+    can_match,
+    described,
+    matched,
+    needs_matching,
+    place_digest,
+    recognised,
+)
 from .mosaic import Joins, joins_for, with_extent
 from .notes import blank_sources, given_limits, idle_options
 from .stacks import with_stack_axis
@@ -84,7 +92,11 @@ def outline(images: Any, recipe: Recipe, *, bare: bool = False) -> Outline:
     images, method = listed(images), method_for(recipe)
     if method.fuses_stacks:
         method = method_for(recipe := with_stack_axis(images, recipe))
-    sources = images if bare else source_images(images, recipe)
+    return _outline(method, images if bare else source_images(images, recipe))
+
+
+def _outline(method: Method, sources: Sequence[SpatialImage]) -> Outline:
+    recipe = method.recipe
     if method.fuses_stacks:
         sources = [turned_like(source, sources[0]) for source in sources]
     for name in (name for name in OPTIONS if OPTIONS[name].per_source):
@@ -122,10 +134,7 @@ def plan(images: Any, recipe: Recipe, *, bare: bool = False) -> Plan:
     `bare` images stand for plain arrays that have been checked. They have no
     alpha channel, and nothing is found only to be reported.
     """
-    images = listed(images)
-    if recipe.made_for and not bare and can_match(recipe, len(images)):
-        recipe = matched(recipe, source_images(images, recipe))
-    start = outline(images, recipe, bare=bare)
+    start, known = _matched_outline(listed(images), recipe, bare)
     method, sources, recipe = start.method, start.sources, start.method.recipe
     layout = _ready_to_align(start, bare)
     alignment = align(layout, accept_frames=recipe.accept_frames)
@@ -143,7 +152,7 @@ def plan(images: Any, recipe: Recipe, *, bare: bool = False) -> Plan:
     roles = _stated_roles(start) if wants_roles or unbent else ()
     recorded = not bare and can_match(recipe, len(sources))
     windowed = [] if method.keeps_units else given_limits(recipe, len(sources))
-    inspected = range(len(sources)) if recorded else windowed
+    inspected = range(len(sources)) if recorded and not known else windowed
     passes, roles, curves, stored = survey(
         alignment, method, limits, roles, unbent, inspected
     )
@@ -156,7 +165,9 @@ def plan(images: Any, recipe: Recipe, *, bare: bool = False) -> Plan:
     if recorded:
         judged = None if any(recipe.roles or ()) else roles
         resolved = resolved.belonging_to(
-            described(layout.images, [*stored.values()], judged)
+            known._replace(places=tuple(map(place_digest, layout.images)))
+            if known
+            else described(layout.images, [*stored.values()], judged)
         )
     notes = (
         *coverage_notes(coverage, layout),
@@ -176,6 +187,25 @@ def plan(images: Any, recipe: Recipe, *, bare: bool = False) -> Plan:
         joins,
         coverage,
     )
+
+
+def _matched_outline(
+    images: Sequence[SpatialImage], recipe: Recipe, bare: bool
+) -> tuple[Outline, MadeFor | None]:
+    """Let a recipe's values follow their sources, and say what those are."""
+    count = len(images)
+    if bare or not (
+        can_match(recipe, count) and needs_matching(recipe, count)
+    ):
+        return outline(images, recipe, bare=bare), None
+    sources = source_images(images, recipe)
+    known = recognised(sources)
+    method = method_for(matched(recipe, sources, known=known))
+    start = _outline(method, sources)
+    # A photograph that has been turned has another sample.
+    return start, known if all(
+        map(operator.is_, start.sources, sources)
+    ) else None
 
 
 def _ready_to_align(start: Outline, bare: bool) -> Layout:
