@@ -105,15 +105,16 @@ class CoverageSurvey:
 
     def finish(self, roles: Sequence[str | None]) -> tuple[Coverage, ...]:
         """Look at the remaining sources that cost little, and conclude."""
+        functional = {i for i, r in enumerate(roles) if r == 'functional'}
         for i in self._looks.keys() - self._glimpses.keys():
-            data, look = self._layout.images[i].data, self._looks[i]
+            data = self._layout.images[i].data
+            look = partial(_glimpse, data.shape, i in functional)
             if not is_lazy(data):
                 whole = tuple(slice(0, length) for length in data.shape)
                 self._glimpses[i] = [look(whole, data)]
             elif data.size <= _SMALL:
                 blocks = visit_blocks([Visit(data, look)], 'Checking coverage')
                 self._glimpses[i] = [seen for *_, seen in blocks]
-        functional = {i for i, r in enumerate(roles) if r == 'functional'}
         return tuple(
             self._coverage(i, i in functional)
             for i in range(len(self._layout.images))
@@ -192,7 +193,11 @@ def _glimpse(
         if block.dtype.kind == 'f' and not math.isfinite(block.max()):
             xp = library(block)
             block = xp.where(xp.isfinite(block), block, -np.inf)
-        within = np.unravel_index(int(block.argmax()), block.shape)
+        # A search in any order but that of memory would copy the block.
+        order = np.argsort(np.abs(block.strides))[::-1].tolist()
+        stored = block.transpose(order)
+        found = np.unravel_index(int(stored.argmax()), stored.shape)
+        within = tuple(found[axis] for axis in np.argsort(order))
         peak, place = float(block[within]), corner + within
     return _Glimpse(
         peak,

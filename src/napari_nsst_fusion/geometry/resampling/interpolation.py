@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -42,13 +42,17 @@ class Interpolator:
     @cached_property
     def radius(self) -> np.ndarray:
         """Source voxels that each axis reads on either side of a position."""
-        return np.array([self._lobes(a) for a in range(3)]) + self._blur_radius
+        return np.array(self._lobes) + self._blur_radius
 
     @cached_property
     def _blur_radius(self) -> np.ndarray:
         return np.ceil(3 * self.sigma).astype(int)
 
-    def _lobes(self, axis: int) -> int:
+    @cached_property
+    def _lobes(self) -> list[int]:
+        return list(map(self._lobes_along, range(3)))
+
+    def _lobes_along(self, axis: int) -> int:
         grid = self.grid
         row = np.where(np.array(grid.target_shape) > 1, grid.linear[axis], 0)
         if not (np.append(row, grid.offset[axis]) % 1).any():
@@ -119,7 +123,7 @@ class Interpolator:
             first, stop = np.searchsorted(positions, (low, high))
             inside.append(slice(first, stop))
             volumes = self._filtered(
-                volumes, axis, positions[first:stop], self._lobes(axis)
+                volumes, axis, positions[first:stop], self._lobes[axis]
             )
         if volumes.shape[-3:] == shape:
             return volumes
@@ -130,21 +134,35 @@ class Interpolator:
     def _filtered(
         self, volumes: np.ndarray, axis: int, positions: np.ndarray, lobes: int
     ) -> np.ndarray:
-        length = volumes.shape[axis - 3]
-        nearest = np.floor(positions + 0.5).astype(int).clip(0, length - 1)
-        taps, weights = interpolation_taps(positions, lobes)
-        if radius := self._blur_radius[axis]:
-            steps = np.arange(-radius, radius + 1)
-            bell = np.exp(-0.5 * (steps / self.sigma[axis]) ** 2)
-            count = taps.shape[1]
-            weights = weights @ [
-                np.pad(bell / bell.sum(), (k, count - 1 - k))
-                for k in range(count)
-            ]
-            taps = taps[:, :1] - radius + np.arange(weights.shape[1])
+        taps, weights, nearest = _filter_table(
+            positions.tobytes(),
+            volumes.shape[axis - 3],
+            lobes,
+            self.sigma[axis],
+            self._blur_radius[axis],
+        )
         if taps.shape[1] == 1 or not volumes.size:
             return volumes.take(nearest, axis - 3)
         return filter_axis(volumes, axis - 3, taps, weights, nearest)
+
+
+@lru_cache(maxsize=32)
+def _filter_table(
+    packed: bytes, length: int, lobes: int, sigma: float, radius: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return taps, weights and nearest voxels, which all planes share."""
+    positions = np.frombuffer(packed)
+    nearest = np.floor(positions + 0.5).astype(int).clip(0, length - 1)
+    taps, weights = interpolation_taps(positions, lobes)
+    if radius:
+        steps = np.arange(-radius, radius + 1)
+        bell = np.exp(-0.5 * (steps / sigma) ** 2)
+        count = taps.shape[1]
+        weights = weights @ [
+            np.pad(bell / bell.sum(), (k, count - 1 - k)) for k in range(count)
+        ]
+        taps = taps[:, :1] - radius + np.arange(weights.shape[1])
+    return taps, weights, nearest
 
 
 def interpolation_taps(
