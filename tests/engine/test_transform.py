@@ -4,15 +4,15 @@ import pytest
 from engine_scenes import anatomy
 
 import napari_nsst_fusion as nf
-from napari_nsst_fusion.transform import bands as band_module
 from napari_nsst_fusion.transform.bands import (
     analyse,
     complex_buffer,
+    planes_of,
     spectra_of,
     synthesise,
 )
 from napari_nsst_fusion.transform.bank import filter_bank
-from napari_nsst_fusion.transform.fft import vector_fft
+from napari_nsst_fusion.transform.fft import panels
 
 SHAPES = [(1, 1), (1, 9), (2, 2), (3, 5), (31, 37), (33, 48), (60, 64)]
 DIRECTIONS = [(6, 10), (2,), (4, 2, 8, 16)]
@@ -91,22 +91,24 @@ def test_borders_do_not_wrap_around():
     'shape', [(8, 8), (16, 24), (40, 72), (120, 256), (200, 216)]
 )
 def test_the_vector_fft_equals_scipy(rng, monkeypatch, shape):
-    assert vector_fft.supports(shape)
+    assert panels.supports(shape)
     planes = rng.random((3, *shape), np.float32)
-    bank = filter_bank(shape, (4, 6))
 
     def through_every_band():
+        bank = filter_bank.__wrapped__(shape, (4, 6))
         band, total = (complex_buffer(planes.shape, np, 0) for _ in range(2))
-        spectra = spectra_of(planes, bank, band)
+        spectra = spectra_of(planes, bank.whole)
         for window in bank.bands:
             analyse(spectra, window, band)
             yield band.copy()
+            yield planes_of(spectra, window)
             band[...] = abs(band.real) + 1j * band.imag
             synthesise(band, window, total)
-        yield total / np.sqrt(total.size)
+        analyse(total, bank.whole, band)
+        yield band
 
     fast = list(through_every_band())
-    monkeypatch.setattr(band_module, '_vectorised', lambda *_: False)
+    monkeypatch.setattr(f'{filter_bank.__module__}.supports', lambda _: False)
     np.testing.assert_allclose(fast, list(through_every_band()), atol=2e-6)
 
 

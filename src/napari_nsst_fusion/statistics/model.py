@@ -109,7 +109,7 @@ def _band_histograms(
     indices = indices[:: -(-len(indices) // _MAX_COEFFICIENTS) | 1].copy()
     bank = filter_bank(padded.shape[1:], directions)
     band = complex_buffer(padded.shape, np)
-    spectra = spectra_of(padded, bank, band)
+    spectra = spectra_of(padded, bank.whole)
     histograms = []
     for window in bank.bands:
         analyse(spectra, window, band)

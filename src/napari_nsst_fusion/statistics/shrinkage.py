@@ -13,28 +13,39 @@ Of three roots the middle one is a maximum. The cubic bends at u / 3, so
 Newton's method closes in on the smallest root from 0, and on the largest from
 u, without overshooting. Which of them is the better changes at a single u.
 
-The estimate over u is read from a table, so every band costs the same.
+The estimate is read from a spline, so every band costs the same. Its pieces
+meet at that u, and it is within about 0.01 of the noise.
 """
 
 from __future__ import annotations
 
 import math
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..device.arrays import library
+from ..device.arrays import library, on_gpu
 from ..device.kernels import Kernel, compiled, each, inlined
+from ..device.simd import SPLIT, VECTOR_LENGTH, load, looked_up, store
 from ..image import Array
-from ..transform.buffers import work_array
+from ..transform.buffers import scratch
 from .student import StudentT
 
 #: Enough even at the triple root, where Newton's method only crawls.
 _STEPS = 20
-#: A distance u falls in cell _CELLS * pivot / (u + pivot). So many keep the
-#: estimate within 0.01 of the noise, except where it all but jumps.
-_CELLS = 8192
+#: Of the spline's eight pieces, so many lie below the steepest point. With it
+#: at u = s, a distance has the place (u - s) / (|u - s| + _SOFTNESS * s),
+#: which runs from -_BELOW / _ABOVE to 1.
+_BELOW, _ABOVE = 3, 5
+_SOFTNESS = _ABOVE / _BELOW - 1
+#: So that the place 1, to which huge distances round, is in the last piece.
+_STRETCH = np.float32(_ABOVE - 1e-5)
+#: The estimate begins to jump when (dof + 1) / width is 8. Within this range
+#: it is too steep for the spline alone, and a step of Newton's is added.
+_STEEP = (4, 12)
+#: Coefficients that stay in the fastest cache between two loops.
+_AT_ONCE = 512
 
 
 class MapShrinkage(NamedTuple):
@@ -45,42 +56,103 @@ class MapShrinkage(NamedTuple):
 
     def apply(self, band: Array) -> None:
         """Shrink both parts of contiguous complex64 planes in place."""
-        xp, (dof, location, scale) = library(band), self.prior
-        width = max(dof * (scale / self.noise) ** 2, 1e-12)
-        pivot, gains = _table(width, width + dof + 1, xp)
+        spline = _spline(self, library(band))
         parts = band.reshape(-1).view(np.float32)
-        cells = work_array(parts.shape, np.uint16, xp)
-        centre = np.float32(location)
-        # Apart, the first loop is vectorised; lookups never are.
-        _find_cells(cells, parts, centre, np.float32(pivot * self.noise))
-        _shrink(parts, cells, centre, gains)
+        done = 0
+        if not on_gpu(band):
+            done = _shrink_vectors(parts, scratch(_AT_ONCE, SPLIT), *spline)
+        if done < parts.size:
+            _shrink(parts[done:], *spline)
 
 
 @Kernel
-def _find_cells(cells: Array, values: Array, centre: Any, pivot: Any) -> None:
-    reach, last = np.float32(_CELLS) * pivot, np.float32(_CELLS - 1)
-    for i in each(cells.size):
-        place = reach / (abs(values[i] - centre) + pivot)
-        cells[i] = np.int32(place if place < last else last)
-
-
-@Kernel
-def _shrink(values: Array, cells: Array, centre: Any, gains: Array) -> None:
+def _shrink(values: Array, cubics: Array, curve: Array, steps: int) -> None:
+    centre, steepest, width, linear = curve[0], curve[1], curve[2], curve[3]
     for i in each(values.size):
-        values[i] = centre + (values[i] - centre) * gains[cells[i]]
+        u = values[i] - centre
+        place = _place(u, steepest)
+        own = cubics[:, np.int32(_piece(place)) % VECTOR_LENGTH]
+        x = _on_cubic(u, place, own[0], own[1], own[2], own[3])
+        values[i] = centre + _root(x, u, width, linear, steps)
+
+
+@compiled
+def _shrink_vectors(
+    values: Array, places: Array, cubics: Array, curve: Array, steps: int
+) -> int:
+    """Like `_shrink`, whose lookups LLVM does not vectorise by itself.
+
+    Return how many values were in whole vectors.
+    """
+    centre, steepest, width, linear = curve
+    numbers = values.view(SPLIT)
+    end = len(numbers) - len(numbers) % VECTOR_LENGTH
+    # In one loop, the processor would wait for each division.
+    for start in range(0, end, len(places)):
+        lines = range(0, min(len(places), end - start), VECTOR_LENGTH)
+        for i in lines:
+            u = load(numbers, start + i) - centre
+            store(places, i, _place(u, steepest))
+        for i in lines:
+            u, place = load(numbers, start + i) - centre, load(places, i)
+            piece = _piece(place)
+            a, b = looked_up(cubics, 0, piece), looked_up(cubics, 1, piece)
+            c, d = looked_up(cubics, 2, piece), looked_up(cubics, 3, piece)
+            x = _root(_on_cubic(u, place, a, b, c, d), u, width, linear, steps)
+            store(numbers, start + i, centre + x)
+    return 2 * end
+
+
+@inlined
+def _place(u: Any, steepest: Any) -> Any:
+    beyond = abs(u) - steepest
+    return beyond / (abs(beyond) + np.float32(_SOFTNESS) * steepest)
+
+
+@inlined
+def _piece(place: Any) -> Any:
+    """Return the number of the spline's piece, with a fraction."""
+    return place * _STRETCH + np.float32(_BELOW)
+
+
+@inlined
+def _on_cubic(u: Any, place: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    return u * (a + place * (b + place * (c + place * d)))
 
 
 @lru_cache(maxsize=256)
-def _table(width: float, linear: float, xp: Any) -> tuple[float, Array]:
-    """Return the pivot, and each cell's estimate over its u."""
-    threshold = _threshold(width, linear)
-    # A jump lies beyond this root, and so falls between two cells.
-    pivot = max(threshold, math.sqrt(linear))
-    places = np.arange(0.5, _CELLS, dtype=np.float32)
-    u = np.float32(pivot) * (_CELLS - places) / places
-    x = u * (u > threshold)
-    _solve(x, u, np.float32(width), np.float32(linear))
-    return pivot, xp.asarray(x / u)
+def _spline(shrinkage: MapShrinkage, xp: Any) -> tuple[Array, Array, int]:
+    """Return each piece's cubic for x / u, the curve, and steps to add."""
+    (dof, location, scale), noise = shrinkage
+    width = max(dof * (scale / noise) ** 2, 1e-12)
+    linear = width + dof + 1
+    steepest = _steepest(width, linear)
+    places, fit = _nodes()
+    u = steepest * (1 + _SOFTNESS * places / (1 - abs(places)))
+    # A lone root is approached from its own side of the bend.
+    x = u * (u > (steepest if linear > 9 * width else _bend(width, linear)))
+    _solve(x.reshape(-1), u.reshape(-1), width, linear)
+    curve = location, steepest * noise, width * noise**2, linear * noise**2
+    return (
+        xp.asarray(np.einsum('pcn,pn->cp', fit, x / u), np.float32, order='C'),
+        xp.asarray(curve, np.float32),
+        int(_STEEP[0] < (dof + 1) / width < _STEEP[1]),
+    )
+
+
+def _bend(width: float, linear: float) -> float:
+    """Return the u at which a lone root is u / 3."""
+    return math.sqrt(max(4.5 * (linear - 3 * width), 0.0))
+
+
+@cache
+def _nodes() -> tuple[np.ndarray, np.ndarray]:
+    """Return four places in each piece, and what makes cubics through them."""
+    within = (1 + np.polynomial.chebyshev.chebpts1(4)) / 2
+    places = (np.arange(-_BELOW, _ABOVE)[:, None] + within) / _ABOVE
+    # Next to nothing is removed at infinity, where any error would be huge.
+    places[-1, -1] = 1 - 1e-9
+    return places, np.linalg.inv(places[..., None] ** np.arange(4))
 
 
 @compiled
@@ -100,13 +172,12 @@ def _root(x: Any, u: Any, width: Any, linear: Any, steps: int) -> Any:
 
 
 @compiled
-def _threshold(width: float, linear: float) -> float:
-    """Return the u above which the largest root is the estimate."""
+def _steepest(width: float, linear: float) -> float:
+    """Return the u at which the estimate jumps, or else rises most."""
     pull = linear - width
     if pull > 8 * width:
         return _equal_cost(width, linear)
-    # Where the only root passes the bend.
-    return math.sqrt(max(4.5 * (pull - 2 * width), 0.0))
+    return math.sqrt(3 * width) * (1 + pull / (4 * width))
 
 
 @inlined

@@ -1,7 +1,8 @@
-"""From spectra to one band and back, on periodic complex64 planes.
+"""From spectra to one band and back, on periodic planes.
 
-Callers go band by band through one buffer, so all coefficients are never
-held at once.
+Bands are complex64, or float32 for their real part alone. Spectra are laid out
+as their FFT likes. Callers go band by band through one buffer, so all
+coefficients are never held at once.
 """
 
 from __future__ import annotations
@@ -10,11 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ..device.arrays import fft_module, library, on_gpu
+from ..device.arrays import library
 from ..image import Array
-from .bank import Bank, Window, gaussian_window
+from .bank import Window, gaussian_window
 from .buffers import work_array
-from .fft import vector_fft
 
 
 def complex_buffer(
@@ -26,33 +26,28 @@ def complex_buffer(
     return buffer
 
 
-def spectra_of(planes: Array, bank: Bank, buffer: Array) -> Array:
-    """Return the spectra of real planes, using up `buffer`."""
+def spectra_of(planes: Array, window: Window) -> Array:
+    """Return the spectra of planes, under `window`."""
     spectra = complex_buffer(planes.shape, library(planes), 0)
-    buffer[...] = planes
-    synthesise(buffer, bank.whole, spectra)
+    synthesise(planes, window, spectra)
     return spectra
+
+
+def planes_of(spectra: Array, window: Window) -> Array:
+    """Return the real part of the band of `spectra` under `window`."""
+    planes = work_array(spectra.shape, np.float32, library(spectra))
+    analyse(spectra, window, planes)
+    return planes
 
 
 def analyse(spectra: Array, window: Window, band: Array) -> None:
     """Fill `band` with the coefficients of `spectra` under `window`."""
-    if _vectorised(band, window):
-        _call(vector_fft.windowed_ifft2, spectra, window, band, inverse=True)
-        return
-    band.fill(0)
-    bins, values = window.by_bin
-    _flat(band)[..., bins] = _flat(spectra).take(bins, -1) * values
-    band[...] = fft_module(band).ifft2(band, norm='forward', overwrite_x=True)
+    window.fft.analyse(spectra, band)
 
 
 def synthesise(band: Array, window: Window, spectra: Array) -> None:
-    """Add the contribution of `band` to `spectra`, using up `band`."""
-    if _vectorised(band, window):
-        _call(vector_fft.add_windowed_fft2, band, window, spectra, False)
-        return
-    band = fft_module(band).fft2(band, overwrite_x=True)
-    bins, values = window.by_bin
-    _flat(spectra)[..., bins] += _flat(band).take(bins, -1) * values
+    """Add the contribution of `band` to `spectra`."""
+    window.fft.synthesise(band, spectra)
 
 
 def blurred(planes: Array, sigma: float) -> Array:
@@ -63,33 +58,4 @@ def blurred(planes: Array, sigma: float) -> Array:
 
 def filtered(planes: Array, window: Window) -> Array:
     """Return the part of real planes that a real band carries."""
-    xp = library(planes)
-    buffer = complex_buffer(planes.shape, xp)
-    buffer[...] = planes
-    spectra = complex_buffer(planes.shape, xp, 0)
-    synthesise(buffer, window, spectra)
-    analyse(spectra, window, buffer)
-    return buffer.real
-
-
-def _vectorised(planes: Array, window: Window) -> bool:
-    return not on_gpu(planes) and window.values.shape[1] > 1
-
-
-def _call(
-    fft: Any, source: Array, window: Window, target: Array, inverse: bool
-) -> None:
-    height, width = source.shape[-2:]
-    fft(
-        source.reshape(-1, height, width),
-        window.rows,
-        window.runs,
-        window.values,
-        target.reshape(-1, height, width),
-        vector_fft.plan(height, inverse),
-        vector_fft.plan(width, inverse),
-    )
-
-
-def _flat(planes: Array) -> Array:
-    return planes.reshape(*planes.shape[:-2], -1)
+    return planes_of(spectra_of(planes, window), window)

@@ -8,39 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from ..device.arrays import library
-from ..image import Array
-from .fft.simd import VECTOR_LENGTH
-from .fft.vector_fft import supports
+from .fft.library_fft import LibraryFft
+from .fft.panels import supports
+from .fft.vector_fft import VectorFft
 from .windows import lowpass_power, wedge_powers
 
 
 @dataclass(frozen=True)
 class Window:
-    """The part of a frequency window that is not zero.
+    """A frequency window, which includes the FFT's normalisation."""
 
-    Each row of the spectrum is cut into runs of equal length. `values[i]`
-    covers run `runs[i]` of row `rows[i]`, with an entry for each real and
-    imaginary part, and includes the FFT's normalisation.
-    """
-
-    rows: Array
-    runs: Array
-    values: Array
-    width: int
+    fft: VectorFft | LibraryFft
     #: Standard deviation that unit white noise gives either part of the band.
     noise_gain: float
     #: Of a directional band, counted from the finest.
     scale: int = -1
-
-    @cached_property
-    def by_bin(self) -> tuple[Array, Array]:
-        """Return the window as indices of the flat spectrum, and values."""
-        run = self.values.shape[1]
-        starts = self.rows.astype(np.intp) * self.width + self.runs * run
-        order = starts.argsort()
-        bins = starts[order, None] + library(starts).arange(run)
-        return bins.ravel(), self.values.real[order].ravel()
 
 
 @dataclass(frozen=True)
@@ -89,15 +71,7 @@ def gaussian_window(shape: tuple[int, int], sigma: float, xp: Any) -> Window:
 
 
 def _sparse(power: np.ndarray, xp: Any, scale: int = -1) -> Window:
-    run = VECTOR_LENGTH if supports(power.shape) else 1
-    by_run = power.reshape(len(power), -1, run)
-    runs, rows = np.nonzero((by_run @ np.ones(run)).T > 1e-14)
-    values = np.sqrt(by_run[rows, runs] / power.size).astype(np.float32)
-    return Window(
-        xp.asarray(rows, np.int32),
-        xp.asarray(runs, np.int32),
-        xp.asarray(values.repeat(2, axis=1).view(np.complex64)),
-        power.shape[1],
-        float(np.sqrt(power.mean() / 2)),
-        scale,
-    )
+    window = np.sqrt(power * (power > 1e-14) / power.size, dtype=np.float32)
+    vectorised = xp is np and supports(power.shape)
+    fft = VectorFft(window) if vectorised else LibraryFft(window, xp)
+    return Window(fft, float(np.sqrt(power.mean() / 2)), scale)

@@ -11,7 +11,7 @@ import numpy as np
 from ..device.arrays import library, to_host
 from ..image import Array
 from ..lazy.chunks import Margins as Margins
-from .fft.vector_fft import fast_length
+from .fft.panels import fast_length
 
 NO_MARGINS: Margins = ((0, 0), (0, 0))
 _MAX_BORDER = 32

@@ -17,6 +17,8 @@ from ..image import Array
 
 #: Enough for a tile of two sources; what is larger is allocated afresh.
 _MAX_SPARE_BYTES = 32 * 2**20
+#: Enough for the FFT of a tile. Pages that are never touched cost nothing.
+_SCRATCH_BYTES = 4 * 2**20
 _CACHE_LINE = 64
 _THREAD = threading.local()
 
@@ -44,3 +46,13 @@ def work_array(shape: tuple[int, ...], dtype: Any, xp: Any = np) -> Array:
     if nbytes < _MAX_SPARE_BYTES:
         weakref.finalize(array, spares.append, memory)
     return array.reshape(shape)
+
+
+def scratch(count: int, dtype: Any) -> np.ndarray:
+    """Like `work_array` but quicker, as it lasts only until the next call."""
+    nbytes = count * np.dtype(dtype).itemsize
+    if nbytes > _SCRATCH_BYTES:
+        return work_array((count,), dtype)
+    if not hasattr(_THREAD, 'scratch'):
+        _THREAD.scratch = work_array((_SCRATCH_BYTES,), np.uint8)
+    return _THREAD.scratch[:nbytes].view(dtype)

@@ -63,7 +63,7 @@ def nsst(image: Array, *, directions: Sequence[int] = (6, 10)) -> Coefficients:
     doubled = xp.pad(plane, [(0, height), (0, width)], 'symmetric')
     bank = filter_bank(doubled.shape, counts, xp)
     buffer = complex_buffer(doubled.shape, xp)
-    spectrum = spectra_of(doubled, bank, buffer)
+    spectrum = spectra_of(doubled, bank.whole)
     left, right = _upper_quadrants(buffer)
     analyse(spectrum, bank.lowpass, buffer)
     lowpass = left.real.copy()

@@ -14,6 +14,7 @@ from ...transform.bands import (
     analyse,
     complex_buffer,
     filtered,
+    planes_of,
     spectra_of,
     synthesise,
 )
@@ -107,7 +108,7 @@ def _fuse_bands(
     """
     xp = library(planes)
     buffer = complex_buffer(planes.shape, xp)
-    spectra = spectra_of(planes, bank, buffer)
+    spectra = spectra_of(planes, bank.whole)
     fused = complex_buffer(planes.shape[1:], xp, 0)
     kind = method.rule
     # Spectra of the detail that shrinkage leaves, which the base is made of.
@@ -116,7 +117,6 @@ def _fuse_bands(
         for i, denoiser in enumerate(denoisers)
         if denoiser and kind.has_base
     }
-    spare = complex_buffer(planes.shape[1:], xp)
     muted = [i for i in range(len(weights)) if weights[i].min() < 1]
 
     def prepared(number: int, bands: Array) -> Array:
@@ -126,8 +126,7 @@ def _fuse_bands(
             if denoiser and (shrinkage := denoiser.bands[number]):
                 shrinkage.apply(band)
         for i, spectrum in denoised.items():
-            spare[...] = bands[i]
-            synthesise(spare, bank.bands[number], spectrum)
+            synthesise(bands[i], bank.bands[number], spectrum)
         for i in muted:
             bands[i] *= weights[i]
         return bands
@@ -157,18 +156,13 @@ def _fuse_bands(
         synthesise(bands[0], window, fused)
 
     if not kind.has_base:
-        analyse(spectra, bank.lowpass, buffer)
-        spare[...] = method.lowpass(buffer.real, weights, method.sources)
-        synthesise(spare, bank.lowpass, fused)
+        lows = planes_of(spectra, bank.lowpass)
+        low = method.lowpass(lows, weights, method.sources)
+        synthesise(low, bank.lowpass, fused)
     for i, spectrum in denoised.items():
         planes[i] = filtered(planes[i], bank.lowpass)
-        planes[i] += _planes_of(spectrum, bank, spare)
-    return _planes_of(fused, bank, spare), rule
-
-
-def _planes_of(spectrum: Array, bank: Bank, buffer: Array) -> Array:
-    analyse(spectrum, bank.whole, buffer)
-    return buffer.real.copy()
+        planes[i] += planes_of(spectrum, bank.whole)
+    return planes_of(fused, bank.whole), rule
 
 
 @Kernel

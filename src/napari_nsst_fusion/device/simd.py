@@ -1,0 +1,311 @@
+"""A numba type for eight complex64 numbers that move and add as one.
+
+A vector holds its real parts and then its imaginary parts, so that arithmetic
+needs no shuffles in registers of eight floats or fewer. LLVM maps it onto
+whatever registers the processor has.
+
+Vectors are read from and written to C-contiguous arrays of complex64, of
+float32 (the real parts alone), or of `SPLIT`. Indices count elements of the
+flattened array, and are not checked. In compiled code, arithmetic and `abs`
+work float by float, and a float32 on either side counts for every float.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import extending, types
+from numba.extending import models, overload, register_model
+
+VECTOR_LENGTH = 8
+#: Stands for complex numbers that are stored as vectors hold them.
+SPLIT = np.uint64
+_FLOATS = 2 * VECTOR_LENGTH
+_VECTOR = ir.VectorType(ir.FloatType(), _FLOATS)
+_INTEGER = ir.IntType(32)
+_REALS = ir.VectorType(ir.FloatType(), VECTOR_LENGTH)
+#: The number in each lane: the order that AVX separates parts in fastest. It
+#: is its own inverse.
+_ORDER = (0, 1, 4, 5, 2, 3, 6, 7)
+_SEPARATED = [2 * number + part for part in (0, 1) for number in _ORDER]
+_FUSED = ('contract',)
+# Its type hints count the typing context as an argument that callers give.
+intrinsic: Any = extending.intrinsic
+
+
+class _VectorType(types.Type):
+    pass
+
+
+vector_type = _VectorType('ComplexVector')
+square_type = types.UniTuple(vector_type, VECTOR_LENGTH)
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+@dataclass(frozen=True)
+class Vector:
+    """A vector while code is generated: its operators emit instructions."""
+
+    builder: Any
+    value: Any
+
+    def __add__(self, other: Any) -> Vector:
+        return self.combined('fadd', other)
+
+    def __sub__(self, other: Any) -> Vector:
+        return self.combined('fsub', other)
+
+    def __mul__(self, other: Any) -> Vector:
+        return self.combined('fmul', other)
+
+    def combined(self, instruction: str, other: Any) -> Vector:
+        """Apply an instruction to this, and a vector or one real number."""
+        operand = _as_vector(self.builder, other).value
+        emit = getattr(self.builder, instruction)
+        return Vector(self.builder, emit(self.value, operand, flags=_FUSED))
+
+    def times_i(self, sign: int) -> Vector:
+        """Multiply by i, or by -i."""
+        negative = Vector(self.builder, self.builder.fneg(self.value))
+        imaginary, real = (negative, self)[::sign]
+        return imaginary.shuffled(range(8, 8 + _FLOATS), real)
+
+    def shuffled(
+        self, order: Iterable[int], other: Vector | None = None
+    ) -> Vector:
+        """Pick floats by number, counting on into those of `other`."""
+        picks = list(order)
+        mask = ir.VectorType(_INTEGER, len(picks))(picks)
+        picked = self.builder.shuffle_vector(
+            self.value, (other or self).value, mask
+        )
+        return Vector(self.builder, picked)
+
+
+def _as_vector(builder: Any, value: Any) -> Vector:
+    if isinstance(value, Vector):
+        return value
+    if isinstance(value, float):
+        return Vector(builder, _VECTOR([value] * _FLOATS))
+    first = builder.insert_element(_VECTOR(ir.Undefined), value, _INTEGER(0))
+    return Vector(builder, first).shuffled([0] * _FLOATS)
+
+
+class Memory:
+    """An array while code is generated."""
+
+    def __init__(
+        self, context: Any, builder: Any, array_type: Any, array: Any
+    ) -> None:
+        self.builder, self.dtype = builder, array_type.dtype
+        self.data = context.make_array(array_type)(
+            context, builder, array
+        ).data
+
+    def number(self, index: Any) -> Any:
+        return self.builder.load(self.builder.gep(self.data, [index]))
+
+    def raw(self, index: Any) -> Vector:
+        floats = self.builder.load(self._at(index), align=4)
+        return Vector(self.builder, floats)
+
+    def load(self, index: Any) -> Vector:
+        raw = self.raw(index)
+        if self.dtype == types.float32:
+            zeros = Vector(self.builder, _REALS(None))
+            return raw.shuffled([*_ORDER, *range(8, _FLOATS)], zeros)
+        return raw.shuffled(_SEPARATED) if self._interleaved else raw
+
+    def store(self, index: Any, vector: Vector) -> None:
+        if self.dtype == types.float32:
+            vector = vector.shuffled(_ORDER)
+        elif self._interleaved:
+            vector = vector.shuffled(map(_SEPARATED.index, range(_FLOATS)))
+        self.builder.store(vector.value, self._at(index), align=4)
+
+    @property
+    def _interleaved(self) -> bool:
+        return self.dtype == types.complex64
+
+    def _at(self, index: Any) -> Any:
+        kind = _REALS if self.dtype == types.float32 else _VECTOR
+        element = self.builder.gep(self.data, [index])
+        return self.builder.bitcast(element, kind.as_pointer())
+
+
+def emitting(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Turn a function of `Vector`s and `Memory` into a code generator."""
+
+    def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        def wrapped(kind: Any, value: Any) -> Any:
+            if isinstance(kind, types.Array):
+                return Memory(context, builder, kind, value)
+            if kind == square_type:
+                return [
+                    Vector(builder, builder.extract_value(value, row))
+                    for row in range(VECTOR_LENGTH)
+                ]
+            return Vector(builder, value) if kind == vector_type else value
+
+        result = function(*map(wrapped, call.args, values))
+        if call.return_type == square_type:
+            rows = [row.value for row in result]
+            return context.make_tuple(builder, square_type, rows)
+        return result and result.value
+
+    return generate
+
+
+def indices(builder: Any, first: Any, step: Any, count: int) -> list[Any]:
+    return [
+        builder.add(first, builder.mul(step, step.type(i)))
+        for i in range(count)
+    ]
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    return vector_type(array, types.intp), emitting(Memory.load)
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    return types.void(array, types.intp, vector), emitting(Memory.store)
+
+
+@intrinsic
+def clear(_: Any, array: Any, index: Any) -> Any:
+    def emit(memory: Memory, index: Any) -> None:
+        memory.store(index, Vector(memory.builder, _VECTOR(None)))
+
+    return types.void(array, types.intp), emitting(emit)
+
+
+@intrinsic
+def load_square(_: Any, array: Any, first: Any, step: Any) -> Any:
+    """Return eight vectors that lie `step` apart."""
+
+    def emit(memory: Memory, first: Any, step: Any) -> list[Vector]:
+        rows = indices(memory.builder, first, step, VECTOR_LENGTH)
+        return [memory.load(row) for row in rows]
+
+    return square_type(array, types.intp, types.intp), emitting(emit)
+
+
+@intrinsic
+def store_square(_: Any, array: Any, first: Any, step: Any, rows: Any) -> Any:
+    def emit(memory: Memory, first: Any, step: Any, square: Any) -> None:
+        rows = indices(memory.builder, first, step, VECTOR_LENGTH)
+        for row, vector in zip(rows, square, strict=True):
+            memory.store(row, vector)
+
+    return types.void(array, types.intp, types.intp, rows), emitting(emit)
+
+
+@intrinsic
+def looked_up(_: Any, table: Any, row: Any, places: Any) -> Any:
+    """Index a row of eight float32 by the whole part of each float.
+
+    LLVM knows this as one permutation of a register, where there is such.
+    """
+
+    def emit(table: Memory, row: Any, places: Vector) -> Vector:
+        builder, wholes = table.builder, ir.VectorType(_INTEGER, _FLOATS)
+        entries = table.raw(builder.mul(row, row.type(VECTOR_LENGTH)))
+        numbers = builder.and_(
+            builder.fptosi(places.value, wholes),
+            wholes([VECTOR_LENGTH - 1] * _FLOATS),
+        )
+        found = _VECTOR(ir.Undefined)
+        for place in map(_INTEGER, range(_FLOATS)):
+            number = builder.extract_element(numbers, place)
+            entry = builder.extract_element(entries.value, number)
+            found = builder.insert_element(found, entry, place)
+        return Vector(builder, found)
+
+    return places(table, types.intp, places), emitting(emit)
+
+
+@intrinsic
+def scaled(_: Any, vector: Any, factors: Any) -> Any:
+    """Multiply each number by the real part of one of `factors`."""
+
+    def emit(vector: Vector, factors: Vector) -> Vector:
+        reals = factors.shuffled([*range(VECTOR_LENGTH)] * 2)
+        return vector * reals
+
+    return vector(vector, factors), emitting(emit)
+
+
+@intrinsic
+def transposed(_: Any, square: Any) -> Any:
+    return square(square), emitting(_transposed)
+
+
+def _transposed(square: Sequence[Vector]) -> list[Vector]:
+    """Swap ever smaller blocks, across the diagonal."""
+    rows = [square[number] for number in _ORDER]
+    for bit in (4, 2, 1):
+        rows = [
+            rows[row & ~bit].shuffled(
+                (
+                    _FLOATS * bool(place & bit) + (place & ~bit | row & bit)
+                    for place in range(_FLOATS)
+                ),
+                rows[row | bit],
+            )
+            for row in range(VECTOR_LENGTH)
+        ]
+    return [rows[number] for number in _ORDER]
+
+
+@intrinsic
+def _magnitudes(_: Any, vector: Any) -> Any:
+    def emit(vector: Vector) -> Vector:
+        builder = vector.builder
+        fabs = builder.module.declare_intrinsic(
+            f'llvm.fabs.v{_FLOATS}f32',
+            fnty=ir.FunctionType(_VECTOR, [_VECTOR]),
+        )
+        return Vector(builder, builder.call(fabs, [vector.value]))
+
+    return vector(vector), emitting(emit)
+
+
+@overload(abs, strict=False)
+def _abs(vector: Any) -> Any:
+    if vector == vector_type:
+        return lambda vector: _magnitudes(vector)
+    return None
+
+
+def _define(symbol: Any, instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        def emit(left: Any, right: Any) -> Vector:
+            builder = (left if isinstance(left, Vector) else right).builder
+            return _as_vector(builder, left).combined(instruction, right)
+
+        return vector_type(left, right), emitting(emit)
+
+    @overload(symbol, strict=False)
+    def choose(left: Any, right: Any) -> Any:
+        if {left, right} - {types.float32} == {vector_type}:
+            return lambda left, right: apply(left, right)
+        return None
+
+
+_define(operator.add, 'fadd')
+_define(operator.sub, 'fsub')
+_define(operator.mul, 'fmul')
+_define(operator.truediv, 'fdiv')

@@ -1,0 +1,98 @@
+"""FFTs of eight columns at once.
+
+They work in a panel: a `SPLIT` array with one vector, or line, for each
+frequency. Neither direction is normalised.
+"""
+
+from __future__ import annotations
+
+import itertools
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ...device.kernels import compiled, inlined
+from ...device.simd import VECTOR_LENGTH, load_square, store_square
+from .butterflies import (
+    RADICES,
+    forward_pass,
+    forward_square,
+    inverse_pass,
+    inverse_square,
+)
+
+#: A row (radix, step, first root) for every pass but that of radix eight; the
+#: roots; and where in the panel each butterfly of radix eight lies.
+Plan = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def fast_length(at_least: int) -> int:
+    """Return the next side length that this FFT handles well."""
+    length = _supported_length(at_least)
+    # Columns whose stride is a large power of two evict one another.
+    return _supported_length(length + 1) if length % 256 == 0 else length
+
+
+def supports(shape: tuple[int, ...]) -> bool:
+    return all(_supported_length(length) == length for length in shape)
+
+
+def _supported_length(at_least: int) -> int:
+    """Return the next multiple of eight with no prime factor above five."""
+    # Any such number divides a high enough power of 2 * 3 * 5.
+    lengths = itertools.count(
+        at_least + -at_least % VECTOR_LENGTH, VECTOR_LENGTH
+    )
+    return next(length for length in lengths if pow(30, 32, length) == 0)
+
+
+@lru_cache(maxsize=64)
+def plan(length: int) -> Plan:
+    passes, angles, span = [], np.empty(0), length
+    while span > VECTOR_LENGTH:
+        radix = next(r for r in RADICES if span % (r * VECTOR_LENGTH) == 0)
+        powers = np.outer(np.arange(span // radix), np.arange(1, radix))
+        passes.append((radix, span // radix * VECTOR_LENGTH, 2 * angles.size))
+        angles = np.append(angles, 2 * np.pi / span * powers)
+        span //= radix
+    squares = np.arange(0, length * VECTOR_LENGTH, VECTOR_LENGTH**2)
+    return (
+        np.array(passes, np.intp).reshape(-1, 3),
+        np.exp(1j * angles).astype(np.complex64).view(np.float32),
+        squares.reshape([radix for radix, *_ in passes]).T.flatten(),
+    )
+
+
+@inlined
+def inverse(panel: Any, fft: Plan, target: Any, top: int, stride: int) -> None:
+    """Use up a panel, and write the columns that start at `target[top]`."""
+    passes, roots, squares = fft
+    _inverse_passes(panel, len(squares) * VECTOR_LENGTH**2, passes, roots)
+    for row in range(len(squares)):
+        lines = inverse_square(load_square(panel, squares[row], VECTOR_LENGTH))
+        store_square(target, top + row * stride, len(squares) * stride, lines)
+
+
+@inlined
+def forward(source: Any, top: int, stride: int, fft: Plan, panel: Any) -> None:
+    """Fill a panel from the columns that start at `source[top]`."""
+    passes, roots, squares = fft
+    for row in range(len(squares)):
+        lines = load_square(source, top + row * stride, len(squares) * stride)
+        store_square(panel, squares[row], VECTOR_LENGTH, forward_square(lines))
+    _forward_passes(panel, len(squares) * VECTOR_LENGTH**2, passes, roots)
+
+
+@compiled
+def _inverse_passes(panel: Any, end: int, passes: Any, roots: Any) -> None:
+    for i in range(len(passes)):
+        own = roots[passes[i, 2] :]
+        inverse_pass(panel, end, passes[i, 0], passes[i, 1], own)
+
+
+@compiled
+def _forward_passes(panel: Any, end: int, passes: Any, roots: Any) -> None:
+    for i in range(len(passes) - 1, -1, -1):
+        own = roots[passes[i, 2] :]
+        forward_pass(panel, end, passes[i, 0], passes[i, 1], own)
