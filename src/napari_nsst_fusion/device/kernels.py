@@ -93,6 +93,17 @@ def is_compiling() -> bool:
 inlined = partial(compiled, forceinline=True)
 
 
+# `max` and `min` mind NaN, which makes each three instructions instead of one.
+@inlined
+def larger(first: Any, second: Any) -> Any:
+    return first if first > second else second
+
+
+@inlined
+def smaller(first: Any, second: Any) -> Any:
+    return first if first < second else second
+
+
 class Kernel:
     """A function compiled for the device that holds its first argument."""
 

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..device.arrays import library
-from ..device.kernels import Kernel, each
+from ..device.kernels import Kernel, each, inlined, larger
 from ..image import Array
+from ..transform.buffers import scratch
 from ..transform.energy import energy
 from .student import StudentT
 
@@ -32,19 +33,25 @@ class LocalShrinkage(NamedTuple):
     prior: StudentT
     noise: float
 
-    def apply(self, band: Array) -> None:
-        """Shrink contiguous complex64 planes in place, but for their rim."""
+    def apply(self, band: Array, removed: Array | None = None) -> None:
+        """Shrink contiguous complex64 planes in place, but for their rim.
+
+        What their real part loses is added to `removed`.
+        """
         dof, _, scale = self.prior
         noise = _CAUTION * self.noise**2
-        flat = band.reshape(-1)
-        down = _STEP * band.shape[-1]
-        rows = library(band).empty(flat.size - 2 * _STEP, np.float32)
-        _sum_rows(rows, flat, flat[_STEP:], flat[2 * _STEP :])
+        xp, down = library(band), _STEP * band.shape[-1]
+        if removed is None:
+            removed = xp.zeros(band.shape, np.float32)
+        energies = scratch(band.size, np.float32, xp)
+        _find_energies(energies, band.reshape(-1))
+        inner = slice(down + _STEP, -down - _STEP)
         _shrink(
-            flat[down + _STEP : -down - _STEP],
-            rows,
-            rows[down:],
-            rows[2 * down :],
+            band.reshape(-1)[inner],
+            removed.reshape(-1)[inner],
+            energies,
+            energies[down:],
+            energies[2 * down :],
             np.float32(_PARTS * noise),
             np.float32(dof * scale**2),
             np.float32((_PARTS + dof) * noise),
@@ -52,14 +59,20 @@ class LocalShrinkage(NamedTuple):
 
 
 @Kernel
-def _sum_rows(rows: Array, left: Array, middle: Array, right: Array) -> None:
-    for i in each(rows.size):
-        rows[i] = energy(left[i]) + energy(middle[i]) + energy(right[i])
+def _find_energies(energies: Array, band: Array) -> None:
+    for i in each(energies.size):
+        energies[i] = energy(band[i])
+
+
+@inlined
+def _three(row: Array, i: int) -> Any:
+    return row[i] + row[i + _STEP] + row[i + 2 * _STEP]
 
 
 @Kernel
 def _shrink(
     band: Array,
+    removed: Array,
     above: Array,
     level: Array,
     below: Array,
@@ -68,7 +81,9 @@ def _shrink(
     half_gain_energy: Any,
 ) -> None:
     for i in each(band.size):
-        seen = above[i] + level[i] + below[i] - noise_energy
-        signal = (seen if seen > 0 else np.float32(0)) + prior_energy
+        seen = _three(above, i) + _three(level, i) + _three(below, i)
+        signal = larger(seen - noise_energy, np.float32(0)) + prior_energy
         gain = signal / (signal + half_gain_energy)
-        band[i] = complex(band[i].real * gain, band[i].imag * gain)
+        real = band[i].real
+        removed[i] += real - real * gain
+        band[i] = complex(real * gain, band[i].imag * gain)

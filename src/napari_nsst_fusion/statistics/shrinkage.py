@@ -54,8 +54,13 @@ class MapShrinkage(NamedTuple):
     prior: StudentT
     noise: float
 
-    def apply(self, band: Array) -> None:
-        """Shrink both parts of contiguous complex64 planes in place."""
+    def apply(self, band: Array, removed: Array | None = None) -> None:
+        """Shrink both parts of contiguous complex64 planes in place.
+
+        What their real part loses is added to `removed`.
+        """
+        if removed is not None:
+            removed += band.real
         spline = _spline(self, library(band))
         parts = band.reshape(-1).view(np.float32)
         done = 0
@@ -63,6 +68,8 @@ class MapShrinkage(NamedTuple):
             done = _shrink_vectors(parts, scratch(_AT_ONCE, SPLIT), *spline)
         if done < parts.size:
             _shrink(parts[done:], *spline)
+        if removed is not None:
+            removed -= band.real
 
 
 @Kernel

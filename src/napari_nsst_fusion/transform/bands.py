@@ -27,9 +27,9 @@ def complex_buffer(
 
 
 def spectra_of(planes: Array, window: Window) -> Array:
-    """Return the spectra of planes, under `window`."""
-    spectra = complex_buffer(planes.shape, library(planes), 0)
-    synthesise(planes, window, spectra)
+    """Return the spectra of planes under `window`; other bins are unset."""
+    spectra = complex_buffer(planes.shape, library(planes))
+    window.fft.synthesise(planes, spectra, adding=False)
     return spectra
 
 
@@ -47,7 +47,7 @@ def analyse(spectra: Array, window: Window, band: Array) -> None:
 
 def synthesise(band: Array, window: Window, spectra: Array) -> None:
     """Add the contribution of `band` to `spectra`."""
-    window.fft.synthesise(band, spectra)
+    window.fft.synthesise(band, spectra, adding=True)
 
 
 def blurred(planes: Array, sigma: float) -> Array:

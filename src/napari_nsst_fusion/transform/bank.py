@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .fft.library_fft import LibraryFft
 from .fft.panels import supports
 from .fft.vector_fft import VectorFft
-from .windows import lowpass_power, wedge_powers
+from .windows import band_powers, lowpass_power
 
 
 @dataclass(frozen=True)
@@ -27,16 +29,28 @@ class Window:
 
 @dataclass(frozen=True)
 class Bank:
-    """A Parseval frame. `scales` run from coarse to fine."""
+    """A Parseval frame. `bands` run from coarse to fine."""
 
     #: Passes everything, which turns planes into spectra and back.
     whole: Window
     lowpass: Window
-    scales: tuple[tuple[Window, ...], ...]
+    bands: tuple[Window, ...]
 
-    @cached_property
-    def bands(self) -> tuple[Window, ...]:
-        return sum(self.scales, ())
+    @property
+    def scales(self) -> list[list[Window]]:
+        by_scale = itertools.groupby(self.bands, lambda window: window.scale)
+        return [[*windows] for _, windows in by_scale]
+
+
+class SummingBank(NamedTuple):
+    """Inverts a `Bank` from the real parts of each scale's bands, summed.
+
+    For bands that are unchanged it is exact.
+    """
+
+    #: Turns what `scales` synthesise into real planes.
+    whole: Window
+    scales: dict[int, Window]
 
 
 @lru_cache(maxsize=12)
@@ -44,30 +58,46 @@ def filter_bank(
     shape: tuple[int, int], directions: tuple[int, ...], xp: Any = np
 ) -> Bank:
     """Return the bank for planes of `shape`, in arrays of the library `xp`."""
-    remaining = lowpass_power(shape, len(directions))
-    lowpass = _sparse(remaining, xp)
-    scales = []
-    for level, count in zip(
-        reversed(range(len(directions))), directions, strict=True
-    ):
-        wider = lowpass_power(shape, level)
-        # Doubled, as an analytic band stands for its mirror image too.
-        ring = 2 * np.maximum(wider - remaining, 0)
-        wedges = wedge_powers(shape, count)
-        scales.append(
-            tuple(_sparse(ring * wedge, xp, level) for wedge in wedges)
-        )
-        remaining = wider
-    return Bank(_sparse(np.ones(shape), xp), lowpass, tuple(scales))
+    bands = tuple(
+        _sparse(power, xp, scale)
+        for scale, power in band_powers(shape, directions)
+    )
+    lowpass = _sparse(lowpass_power(shape, len(directions)), xp)
+    return Bank(_sparse(np.ones(shape), xp), lowpass, bands)
+
+
+@lru_cache(maxsize=12)
+def summing_bank(
+    shape: tuple[int, int], directions: tuple[int, ...], xp: Any
+) -> SummingBank:
+    by_scale = itertools.groupby(band_powers(shape, directions), itemgetter(0))
+    counted, windows = _counted_rows(shape), {}
+    for scale, bands in by_scale:
+        powers = [power for _, power in bands]
+        wanted, given = _even(sum(powers)), _even(sum(map(np.sqrt, powers)))
+        response = counted * wanted / np.maximum(given, 1e-9)
+        windows[scale] = _sparse(response**2, xp)
+    return SummingBank(_sparse(np.sign(counted), xp), windows)
 
 
 @lru_cache(maxsize=12)
 def gaussian_window(shape: tuple[int, int], sigma: float, xp: Any) -> Window:
-    """Return the window that blurs by `sigma` pixels when applied twice."""
+    """Return what blurs real planes by `sigma` pixels when applied twice."""
     rows, columns = (
         np.exp(-2 * (np.pi * sigma * np.fft.fftfreq(n)) ** 2) for n in shape
     )
-    return _sparse(np.outer(rows, columns), xp)
+    return _sparse(np.outer(rows, columns) * _counted_rows(shape), xp)
+
+
+def _counted_rows(shape: tuple[int, int]) -> np.ndarray:
+    """Let half the rows of a real plane's spectrum stand for the others."""
+    rows = np.indices(shape)[0]
+    return 1.0 + np.sign(-rows % shape[0] - rows)
+
+
+def _even(response: Any) -> np.ndarray:
+    """Return what a window does to the real part of a band."""
+    return (response + np.roll(response[::-1, ::-1], 1, (0, 1))) / 2
 
 
 def _sparse(power: np.ndarray, xp: Any, scale: int = -1) -> Window:

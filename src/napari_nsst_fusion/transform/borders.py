@@ -11,6 +11,7 @@ import numpy as np
 from ..device.arrays import library, to_host
 from ..image import Array
 from ..lazy.chunks import Margins as Margins
+from .buffers import work_array
 from .fft.panels import fast_length
 
 NO_MARGINS: Margins = ((0, 0), (0, 0))
@@ -40,9 +41,27 @@ def mirror_padded(
         first = least[0] + spare // 2
         widths.append((first, least[1] + spare - spare // 2))
         inside.append(slice(first + before, first + length - after))
-    leading = [(0, 0)] * (planes.ndim - 2)
-    padded = library(planes).pad(planes, leading + widths, 'symmetric')
+    xp = library(planes)
+    lengths = np.add(planes.shape[-2:], np.sum(widths, axis=1)).tolist()
+    padded = work_array((*planes.shape[:-2], *lengths), planes.dtype, xp)
+    (top, _), (left, _) = widths
+    height, width = planes.shape[-2:]
+    rows = padded[..., top : top + height, :]
+    rows[..., left : left + width] = planes
+    _mirror(rows, left, width)
+    _mirror(padded.swapaxes(-1, -2), top, height)
     return padded, (..., inside[0], inside[1])
+
+
+def _mirror(lines: Array, first: int, length: int) -> None:
+    """Fill the last axis outwards from `length` values; `pad` is slower."""
+    for side in (lines, lines[..., ::-1]):
+        for edge in range(first, 0, -length):
+            count = min(edge, length)
+            side[..., edge - count : edge] = side[..., edge : edge + count][
+                ..., ::-1
+            ]
+        first = lines.shape[-1] - first - length
 
 
 def filled(planes: Array) -> Array:

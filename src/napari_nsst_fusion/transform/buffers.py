@@ -33,9 +33,10 @@ def work_array(shape: tuple[int, ...], dtype: Any, xp: Any = np) -> Array:
     spares = vars(_THREAD).setdefault('spares', [])
     count = math.prod(shape)
     nbytes = count * np.dtype(dtype).itemsize + _CACHE_LINE
-    sizes = [len(spare) for spare in spares]
+    sizes = [*map(len, spares)]
     if nbytes in sizes:
-        memory = spares.pop(sizes.index(nbytes))
+        # The last to come back is the likeliest to be in the cache still.
+        memory = spares.pop(-1 - sizes[::-1].index(nbytes))
     else:
         memory = np.empty(nbytes, np.uint8)
     while sum(map(len, spares)) > _MAX_SPARE_BYTES:
@@ -48,11 +49,11 @@ def work_array(shape: tuple[int, ...], dtype: Any, xp: Any = np) -> Array:
     return array.reshape(shape)
 
 
-def scratch(count: int, dtype: Any) -> np.ndarray:
+def scratch(count: int, dtype: Any, xp: Any = np) -> Array:
     """Like `work_array` but quicker, as it lasts only until the next call."""
     nbytes = count * np.dtype(dtype).itemsize
-    if nbytes > _SCRATCH_BYTES:
-        return work_array((count,), dtype)
+    if xp is not np or nbytes > _SCRATCH_BYTES:
+        return work_array((count,), dtype, xp)
     if not hasattr(_THREAD, 'scratch'):
         _THREAD.scratch = work_array((_SCRATCH_BYTES,), np.uint8)
     return _THREAD.scratch[:nbytes].view(dtype)

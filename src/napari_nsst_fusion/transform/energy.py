@@ -10,15 +10,20 @@ from ..image import Array
 
 @inlined
 def energy(number: Any) -> Any:
-    return number.real * number.real + number.imag * number.imag
+    return dot(number, number)
 
 
-def add_energy(total: Array, band: Array) -> None:
-    """Add the energy of `band` to `total`; both are contiguous."""
-    _add_energy(total.reshape(-1), band.reshape(-1))
+@inlined
+def dot(first: Any, second: Any) -> Any:
+    return first.real * second.real + first.imag * second.imag
+
+
+def add_products(total: Array, first: Array, second: Array) -> None:
+    """Add the `dot` of two bands to `total`; all are contiguous."""
+    _add_products(total.reshape(-1), first.reshape(-1), second.reshape(-1))
 
 
 @Kernel
-def _add_energy(total: Array, band: Array) -> None:
+def _add_products(total: Array, first: Array, second: Array) -> None:
     for i in each(total.size):
-        total[i] += energy(band[i])
+        total[i] += dot(first[i], second[i])

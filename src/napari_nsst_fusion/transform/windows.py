@@ -28,6 +28,20 @@ def lowpass_profile(length: int, level: int) -> np.ndarray:
     return power
 
 
+def band_powers(
+    shape: tuple[int, int], directions: tuple[int, ...]
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield each band's scale, counted from the finest, and its power."""
+    remaining = lowpass_power(shape, len(directions))
+    for scale, count in reversed([*enumerate(reversed(directions))]):
+        wider = lowpass_power(shape, scale)
+        # Doubled, as an analytic band stands for its mirror image too.
+        ring = 2 * np.maximum(wider - remaining, 0)
+        for wedge in wedge_powers(shape, count):
+            yield scale, ring * wedge
+        remaining = wider
+
+
 def wedge_powers(shape: tuple[int, int], count: int) -> Iterator[np.ndarray]:
     """Yield `count` wedges, which with their mirror images sum to one.
 

@@ -9,17 +9,18 @@ discs, and by eye on T1, T2 and FLAIR scans.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 from numpy import float32 as f32
 
 from ...device.arrays import library
-from ...device.kernels import Kernel, each, inlined
+from ...device.kernels import Kernel, each, inlined, larger, smaller
 from ...image import Array
 from ...transform.bands import blurred
 from ...transform.buffers import work_array
-from ...transform.energy import add_energy, energy
+from ...transform.energy import add_products, dot, energy
 from ..base import Source
 from .relief import with_bounded_detail
 from .rules import TIE_MARGIN, DetailRule
@@ -28,7 +29,7 @@ from .rules import TIE_MARGIN, DetailRule
 _FLOOR = f32(2e-5)
 _SURROUND_SIGMA = 7.0
 #: From this scale on, so much of the weaker source's own detail is added.
-_FIRST_COARSE_SCALE, _ADDED = 2, 0.5
+_FIRST_COARSE_SCALE, _ADDED = 2, f32(0.5)
 #: Much of a spot lies in the low band. Detail whose energy is this many times
 #: its surroundings' is amplified, up to the height that the sources give it.
 _LONE, _LONE_GAIN = (f32(3), f32(6)), f32(3)
@@ -60,7 +61,7 @@ class GuidedEnergyMax(DetailRule):
         energies = work_array(guide_bands[0].shape, f32, xp)
         energies.fill(_FLOOR)
         for bands in guide_bands:
-            add_energy(energies, bands)
+            add_products(energies, bands, bands)
         self._shared = _shared(guide_bands, energies, sources)
         leading, self._gain = xp.zeros((2, energies[0].size), f32)
         # Each source's energy gives way to its advantage over earlier ones.
@@ -71,9 +72,9 @@ class GuidedEnergyMax(DetailRule):
 
     def choose(self, bands: Array, scale: int) -> None:
         best, *others = bands.reshape(len(bands), -1)
-        added = f32(_ADDED * (scale >= _FIRST_COARSE_SCALE))
+        keep = _keep_both if scale >= _FIRST_COARSE_SCALE else _keep_winner
         for other, advantage in zip(others, self._advantages[1:], strict=True):
-            _keep_guided(best, other, advantage, added)
+            keep(best, other, advantage)
 
     def on_base(
         self,
@@ -83,7 +84,8 @@ class GuidedEnergyMax(DetailRule):
         planes: Array,
         weights: Array,
     ) -> Array:
-        change = (low_band + detail - base).ravel() * self._gain
+        change = detail.reshape(-1)
+        _amplify(change, low_band.ravel(), base.ravel(), self._gain)
         return with_bounded_detail(
             base, low_band, change, self._shared, planes, weights, self.sources
         )
@@ -99,25 +101,20 @@ def _shared(
         return xp.zeros_like(energies[0])
     agreements = work_array((len(anatomy), *energies.shape[1:]), f32, xp)
     agreements.fill(0)
-    for bands in guide_bands:
-        first, *others = own = [bands[i].ravel() for i in anatomy]
-        together = sum(others, first)
-        for agreement, band in zip(agreements, own, strict=True):
-            _add_agreement(agreement.reshape(-1), band, together)
-    share = abs(agreements).sum(axis=0) / energies.sum(axis=0)
+    products = work_array(energies.shape[1:], f32, xp)
+    for (a, i), (b, j) in itertools.combinations(enumerate(anatomy), 2):
+        products.fill(0)
+        for bands in guide_bands:
+            add_products(products, bands[i], bands[j])
+        agreements[a] += products
+        agreements[b] += products
+    share = xp.abs(agreements, out=agreements).sum(axis=0)
+    share /= energies.sum(axis=0)
     low, high = _SHARED
-    return xp.clip((blurred(share, _SHARED_SIGMA) - low) / (high - low), 0, 1)
-
-
-@inlined
-def _dot(first: Any, second: Any) -> Any:
-    return first.real * second.real + first.imag * second.imag
-
-
-@Kernel
-def _add_agreement(total: Array, band: Array, together: Array) -> None:
-    for i in each(total.size):
-        total[i] += _dot(band[i], together[i]) - energy(band[i])
+    shared = blurred(share, _SHARED_SIGMA)
+    shared -= low
+    shared /= high - low
+    return xp.clip(shared, 0, 1, out=shared)
 
 
 @Kernel
@@ -127,28 +124,45 @@ def _rank(local: Array, surround: Array, leading: Array, gain: Array) -> None:
     `gain` becomes that of the source with the advantage.
     """
     for i in each(local.size):
-        standing_out = local[i] / max(surround[i], _FLOOR)
+        standing_out = local[i] / larger(surround[i], _FLOOR)
         salience = local[i] * standing_out
         ratio = salience / (TIE_MARGIN * leading[i] + f32(1e-12))
-        squared = min(ratio * ratio, f32(1e6))
+        squared = smaller(ratio * ratio, f32(1e6))
         local[i] = advantage = squared * squared
         lone = (standing_out - _LONE[0]) / (_LONE[1] - _LONE[0])
-        own = _ONE + (_LONE_GAIN - _ONE) * min(max(lone, _ZERO), _ONE)
+        own = _ONE + (_LONE_GAIN - _ONE) * smaller(larger(lone, _ZERO), _ONE)
         gain[i] += (own - gain[i]) * advantage / (_ONE + advantage)
-        leading[i] = max(leading[i], salience)
+        leading[i] = larger(leading[i], salience)
 
 
 @Kernel
-def _keep_guided(
-    best: Array, other: Array, advantage: Array, added: Any
-) -> None:
+def _amplify(detail: Array, low_band: Array, base: Array, gain: Array) -> None:
+    """Replace the chosen detail by how much it would change the base."""
+    for i in each(detail.size):
+        detail[i] = (low_band[i] + detail[i] - base[i]) * gain[i]
+
+
+@inlined
+def _wins(new: Any, old: Any, advantage: Any) -> bool:
+    return advantage * energy(new) > energy(old)
+
+
+@Kernel
+def _keep_winner(best: Array, other: Array, advantage: Array) -> None:
     for i in each(best.size):
         old, new = best[i], other[i]
-        wins = advantage[i] * energy(new) > energy(old)
+        best[i] = new if _wins(new, old, advantage[i]) else old
+
+
+@Kernel
+def _keep_both(best: Array, other: Array, advantage: Array) -> None:
+    for i in each(best.size):
+        old, new = best[i], other[i]
+        wins = _wins(new, old, advantage[i])
         # 1 where the two are equal or opposite; 0 where they are unrelated.
-        overlap = abs(_dot(old, new)) * f32(2)
+        overlap = abs(dot(old, new)) * f32(2)
         overlap /= energy(old) + energy(new) + f32(1e-20)
-        weaker = added * (_ONE - overlap)
+        weaker = _ADDED * (_ONE - overlap)
         of_old, of_new = (weaker if wins else _ONE), (_ONE if wins else weaker)
         best[i] = complex(
             of_old * old.real + of_new * new.real,

@@ -7,8 +7,12 @@ and is 1 for the source that counts most in each pixel.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
 
 from ...device.arrays import library
+from ...device.kernels import Kernel, each
 from ...image import Array
 from ..base import Source
 
@@ -28,13 +32,15 @@ _COLOURED_UPTAKE = 0.5
 def mean_lowpass(
     lows: Array, weights: Array, sources: Sequence[Source]
 ) -> Array:
-    return (lows * weights).sum(axis=0) / (weights.sum(axis=0) + _TINY)
+    shares = weights / (weights.sum(axis=0) + _TINY)
+    return library(lows).einsum('s...,s...->...', lows, shares)
 
 
 def max_lowpass(
     lows: Array, weights: Array, sources: Sequence[Source]
 ) -> Array:
-    return (lows * weights).max(axis=0)
+    weighted = lows if (weights == 1).all() else lows * weights
+    return reduce(library(lows).maximum, weighted)
 
 
 def blend_lowpass(
@@ -65,13 +71,12 @@ def blend_lowpass(
 def _blend_alike(
     lows: Array, weights: Array, sources: Sequence[Source]
 ) -> Array:
-    mean = mean_lowpass(lows, weights, sources)
-    most = max_lowpass(lows, weights, sources)
-    # White stays white, as bone must.
-    blend = most - (1 - _LEAN) * (1 - (most**2) ** 2) * (most - mean)
+    xp = library(lows)
+    blend = xp.ascontiguousarray(mean_lowpass(lows, weights, sources))
+    _lean(blend.reshape(-1), max_lowpass(lows, weights, sources).ravel())
     if lead := max(source.lead for source in sources):
         rest = (1 - _LEAD_SHARE) / (len(sources) - 1)
-        shares = library(lows).stack(
+        shares = xp.stack(
             [
                 weight * (_LEAD_SHARE if source.lead else rest)
                 for weight, source in zip(weights, sources, strict=True)
@@ -79,6 +84,15 @@ def _blend_alike(
         )
         blend += lead * (mean_lowpass(lows, shares, sources) - blend)
     return blend
+
+
+@Kernel
+def _lean(means: Array, maxima: Array) -> None:
+    for i in each(means.size):
+        most = maxima[i]
+        # White stays white, as bone must.
+        room = np.float32(1) - (most * most) * (most * most)
+        means[i] = most - np.float32(1 - _LEAN) * room * (most - means[i])
 
 
 def _blend_role(

@@ -27,6 +27,7 @@ from ...transform.borders import (
 )
 from ...transform.energy import energy
 from ..missing import presence
+from .denoising import Denoising, PlaneDenoising
 
 if TYPE_CHECKING:
     from ...statistics.model import Denoiser
@@ -111,22 +112,19 @@ def _fuse_bands(
     spectra = spectra_of(planes, bank.whole)
     fused = complex_buffer(planes.shape[1:], xp, 0)
     kind = method.rule
-    # Spectra of the detail that shrinkage leaves, which the base is made of.
-    denoised = {
-        i: complex_buffer(planes.shape[1:], xp, 0)
+    denoising = PlaneDenoising if kind.has_base else Denoising
+    denoisings = {
+        i: denoising(planes[i], denoiser, method.recipe.directions)
         for i, denoiser in enumerate(denoisers)
-        if denoiser and kind.has_base
+        if denoiser
     }
     muted = [i for i in range(len(weights)) if weights[i].min() < 1]
 
     def prepared(number: int, bands: Array) -> Array:
         """Fill `bands` with denoised and weighted coefficients."""
         analyse(spectra, bank.bands[number], bands)
-        for band, denoiser in zip(bands, denoisers, strict=True):
-            if denoiser and (shrinkage := denoiser.bands[number]):
-                shrinkage.apply(band)
-        for i, spectrum in denoised.items():
-            synthesise(bands[i], bank.bands[number], spectrum)
+        for i, own in denoisings.items():
+            own.shrink(number, bands[i])
         for i in muted:
             bands[i] *= weights[i]
         return bands
@@ -159,9 +157,8 @@ def _fuse_bands(
         lows = planes_of(spectra, bank.lowpass)
         low = method.lowpass(lows, weights, method.sources)
         synthesise(low, bank.lowpass, fused)
-    for i, spectrum in denoised.items():
-        planes[i] = filtered(planes[i], bank.lowpass)
-        planes[i] += planes_of(spectrum, bank.whole)
+    for own in denoisings.values():
+        own.finish()
     return planes_of(fused, bank.whole), rule
 
 

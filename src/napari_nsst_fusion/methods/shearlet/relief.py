@@ -16,7 +16,7 @@ from typing import Any
 from numpy import float32 as f32
 
 from ...device.arrays import library
-from ...device.kernels import Kernel, each
+from ...device.kernels import Kernel, each, larger, smaller
 from ...image import Array
 from ...transform.buffers import work_array
 from ...transform.morphology import closed, opened
@@ -103,18 +103,22 @@ def _add_bounded(
 ) -> None:
     """`floor` and `ceiling` are the base's; the last two, the anatomy's."""
     for i in each(result.size):
-        peak, valley = max(peaks[i], _ZERO), max(valleys[i], _ZERO)
+        peak, valley = larger(peaks[i], _ZERO), larger(valleys[i], _ZERO)
         # What the base shows of a peak already counts towards its height.
-        up = min(max(floor[i] + peak, ceiling[i]) - base[i], peak)
-        down = min(base[i] - min(ceiling[i] - valley, floor[i]), valley)
+        up = smaller(larger(floor[i] + peak, ceiling[i]) - base[i], peak)
+        down = smaller(
+            base[i] - smaller(ceiling[i] - valley, floor[i]), valley
+        )
         # Bone is not greyed by the gap that it leaves in an MR.
         squared = brightest[i] * brightest[i]
-        down *= max(_ONE - (squared * squared) * (squared * squared), _ZERO)
+        down *= larger(_ONE - (squared * squared) * (squared * squared), _ZERO)
         # Beside a step, faint texture would let some of the halo through.
-        halo = max(low_band[i] - ceiling[i], floor[i] - low_band[i], _ZERO)
+        halo = larger(
+            larger(low_band[i] - ceiling[i], floor[i] - low_band[i]), _ZERO
+        )
         clear = _ONE - _CLEARANCE * halo / (peak + valley + f32(1e-6))
-        detail = change[i] * max(clear, _ZERO) * (_ONE - shared[i])
+        detail = change[i] * larger(clear, _ZERO) * (_ONE - shared[i])
         # The base dips where a falling source crosses a rising one.
-        dip = min(ceiling[i] - base[i] - valley, total[i] - brightest[i])
-        filling = shared[i] * max(dip, _ZERO)
-        result[i] = base[i] + min(max(detail, -down), up) + filling
+        dip = smaller(ceiling[i] - base[i] - valley, total[i] - brightest[i])
+        filling = shared[i] * larger(dip, _ZERO)
+        result[i] = base[i] + smaller(larger(detail, -down), up) + filling

@@ -25,9 +25,12 @@ class LibraryFft:
         )
         band[...] = found if band.dtype.kind == 'c' else found.real
 
-    def synthesise(self, band: Array, spectra: Array) -> None:
+    def synthesise(self, band: Array, spectra: Array, adding: bool) -> None:
         bins = _flat(fft_module(band).fft2(band)).take(self._bins, -1)
-        _flat(spectra)[..., self._bins] += bins * self._values
+        bins *= self._values
+        if adding:
+            bins += _flat(spectra).take(self._bins, -1)
+        _flat(spectra)[..., self._bins] = bins
 
 
 def _flat(planes: Array) -> Array:

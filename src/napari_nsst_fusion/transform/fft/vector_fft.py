@@ -50,13 +50,16 @@ class VectorFft:
         self._room = max(height, width) * _LINE + width * _stride(len(used))
 
     def analyse(self, spectra: np.ndarray, band: np.ndarray) -> None:
-        self._run(_windowed_ifft2, spectra, band)
+        _windowed_ifft2(*self._arguments(spectra, band))
 
-    def synthesise(self, band: np.ndarray, spectra: np.ndarray) -> None:
-        self._run(_add_windowed_fft2, spectra, np.ascontiguousarray(band))
+    def synthesise(
+        self, band: np.ndarray, spectra: np.ndarray, adding: bool
+    ) -> None:
+        planes = np.ascontiguousarray(band)
+        _windowed_fft2(*self._arguments(spectra, planes), adding)
 
-    def _run(self, fft: Any, spectra: np.ndarray, planes: np.ndarray) -> None:
-        fft(
+    def _arguments(self, spectra: np.ndarray, planes: np.ndarray) -> Any:
+        return (
             spectra.view(SPLIT).reshape(-1),
             planes.reshape(-1, *planes.shape[-2:]),
             self._window,
@@ -103,8 +106,14 @@ def _windowed_ifft2(
 
 
 @compiled
-def _add_windowed_fft2(
-    spectra: Any, planes: Any, window: Any, down: Plan, across: Plan, room: Any
+def _windowed_fft2(
+    spectra: Any,
+    planes: Any,
+    window: Any,
+    down: Plan,
+    across: Plan,
+    room: Any,
+    adding: bool,
 ) -> None:
     count, height, width = planes.shape
     tops, starts, lines, values = window
@@ -123,9 +132,9 @@ def _add_windowed_fft2(
             for i in range(starts[strip], starts[strip + 1]):
                 line = lines[np.uintp(i)]
                 bins = scaled(load(panel, line), load(values, i * _LINE))
-                store(
-                    spectra, first + line, load(spectra, first + line) + bins
-                )
+                if adding:
+                    bins = bins + load(spectra, first + line)
+                store(spectra, first + line, bins)
 
 
 @inlined
