@@ -213,6 +213,25 @@ def store_square(_: Any, array: Any, first: Any, step: Any, rows: Any) -> Any:
 
 
 @intrinsic
+def prefetch_square(_: Any, array: Any, first: Any, step: Any) -> Any:
+    """Ask for vectors to be read into the cache; they need not exist."""
+
+    def emit(memory: Memory, first: Any, step: Any) -> None:
+        builder, byte = memory.builder, ir.IntType(8).as_pointer()
+        prefetch = builder.module.declare_intrinsic(
+            'llvm.prefetch.p0',
+            fnty=ir.FunctionType(ir.VoidType(), [byte, *[_INTEGER] * 3]),
+        )
+        # Data, to be read, into the second level.
+        hints = [*map(_INTEGER, (0, 2, 1))]
+        for row in indices(builder, first, step, VECTOR_LENGTH):
+            at = builder.bitcast(builder.gep(memory.data, [row]), byte)
+            builder.call(prefetch, [at, *hints])
+
+    return types.void(array, types.intp, types.intp), emitting(emit)
+
+
+@intrinsic
 def looked_up(_: Any, table: Any, row: Any, places: Any) -> Any:
     """Index a row of eight float32 by the whole part of each float.
 

@@ -36,8 +36,8 @@ def normalised(
     plain = 1e-30 < half_width < 1e30 and abs(low) < 100 * half_width
     exact = np.float32 if plain and block.dtype.itemsize <= 4 else np.float64
     with np.errstate(over='ignore', invalid='ignore'):
-        scaled = block.astype(exact, order='C')
-        scaled /= 2
+        scaled = xp.empty(block.shape, exact)
+        xp.multiply(block, exact(0.5), out=scaled, dtype=exact)
         scaled -= low / 2
         scaled /= half_width
     xp.clip(scaled, 0, 1, out=scaled)

@@ -24,7 +24,7 @@ _STEP = 2
 #: Their real and imaginary parts.
 _PARTS = 18
 #: So few parts overstate the energy of pure noise half of the time.
-_CAUTION = 1.3
+_CAUTION = 1.38
 
 
 class LocalShrinkage(NamedTuple):
@@ -33,22 +33,22 @@ class LocalShrinkage(NamedTuple):
     prior: StudentT
     noise: float
 
-    def apply(self, band: Array, removed: Array | None = None) -> None:
+    def apply(self, band: Array, change: Array | None = None) -> None:
         """Shrink contiguous complex64 planes in place, but for their rim.
 
-        What their real part loses is added to `removed`.
+        The change in their real part is added to `change`.
         """
         dof, _, scale = self.prior
         noise = _CAUTION * self.noise**2
         xp, down = library(band), _STEP * band.shape[-1]
-        if removed is None:
-            removed = xp.zeros(band.shape, np.float32)
+        if change is None:
+            change = xp.zeros(band.shape, np.float32)
         energies = scratch(band.size, np.float32, xp)
         _find_energies(energies, band.reshape(-1))
         inner = slice(down + _STEP, -down - _STEP)
         _shrink(
             band.reshape(-1)[inner],
-            removed.reshape(-1)[inner],
+            change.reshape(-1)[inner],
             energies,
             energies[down:],
             energies[2 * down :],
@@ -72,7 +72,7 @@ def _three(row: Array, i: int) -> Any:
 @Kernel
 def _shrink(
     band: Array,
-    removed: Array,
+    change: Array,
     above: Array,
     level: Array,
     below: Array,
@@ -85,5 +85,5 @@ def _shrink(
         signal = larger(seen - noise_energy, np.float32(0)) + prior_energy
         gain = signal / (signal + half_gain_energy)
         real = band[i].real
-        removed[i] += real - real * gain
+        change[i] += real * gain - real
         band[i] = complex(real * gain, band[i].imag * gain)

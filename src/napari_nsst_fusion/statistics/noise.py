@@ -52,7 +52,7 @@ def white_noise(planes: np.ndarray) -> float:
     if not found.any():
         return 0.0
     # Magnitude images understate their noise near black, so ask the tissue.
-    brightness = _block_means(planes[:, 1:-1, 1:-1], 8) - np.nanmin(planes)
+    brightness = block_means(planes[:, 1:-1, 1:-1], 8) - np.nanmin(planes)
     lit = brightness > 3 * roughness
     lit = lit if lit.any() else found
     quiet = min(_quiet(roughness[lit]), _quiet(roughness[found]) / _CUT_OFF)
@@ -83,7 +83,7 @@ def correlated_noise(planes: np.ndarray) -> NoiseSample | None:
         return None
     quiet = roughness < 1.3 * levels[-1]
     # Tissue can be as evenly textured, but it is not the darkest thing there.
-    brightness = _block_means(planes[:, step:-step, step:-step], side)
+    brightness = block_means(planes[:, step:-step, step:-step], side)
     quiet &= brightness < np.nanmin(brightness) + levels[-1]
     if quiet.sum() < 0.05 * quiet.size:
         return None
@@ -99,7 +99,7 @@ def _quiet(roughness: np.ndarray) -> float:
 
 
 def _visibility(noise: float, planes: np.ndarray) -> float:
-    means = _block_means(planes, 8).ravel()
+    means = block_means(planes, 8).ravel()
     contrast = np.fmax.reduce(means) - np.fmin.reduce(means)
     return float(np.interp(noise, np.multiply(_VISIBLE, contrast), (0, 1)))
 
@@ -114,11 +114,11 @@ def _curvature(planes: np.ndarray, step: int) -> np.ndarray:
 
 def _block_rms(planes: np.ndarray, side: int) -> np.ndarray:
     """Return NaN for blocks that are incomplete, or partly constant."""
-    varied = _block_means((planes != 0).astype(np.float32), side) > 0.75
-    return np.where(varied, np.sqrt(_block_means(planes**2, side)), np.nan)
+    varied = block_means((planes != 0).astype(np.float32), side) > 0.75
+    return np.where(varied, np.sqrt(block_means(planes**2, side)), np.nan)
 
 
-def _block_means(planes: np.ndarray, side: int) -> np.ndarray:
+def block_means(planes: np.ndarray, side: int) -> np.ndarray:
     return blocks_of(planes, side).sum(axis=2).sum(axis=3) / side**2
 
 

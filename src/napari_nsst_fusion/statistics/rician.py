@@ -10,7 +10,7 @@ import numpy as np
 from ..device.arrays import library
 from ..image import Array
 from ..transform.bands import blurred
-from .noise import blocks_of
+from .noise import block_means, blocks_of
 
 #: Of Rayleigh noise, in units of the noise in either of its two parts.
 _MEAN, _DEVIATION = math.sqrt(math.pi / 2), math.sqrt(2 - math.pi / 2)
@@ -29,13 +29,13 @@ class RicianFloor(NamedTuple):
     def find(cls, planes: np.ndarray, noise: float) -> RicianFloor | None:
         """Return the floor if the darkest regions hold Rayleigh noise."""
         black = float(np.nanmin(planes))
-        blocks = blocks_of(planes - black, 8)
-        means, deviations = blocks.mean(axis=(2, 4)), blocks.std(axis=(2, 4))
+        means = block_means(planes, 8) - black
         air = means < 1.3 * _MEAN * noise
         if air.mean() < _MIN_AIR:
             return None
+        blocks = blocks_of(planes, 8).swapaxes(2, 3)[air]
         found = np.median(means[air]) / _MEAN
-        expected = np.median(deviations[air]) / _DEVIATION
+        expected = np.median(blocks.std(axis=(1, 2))) / _DEVIATION
         if not abs(found - expected) < _TOLERANCE * expected:
             return None
         return cls(black, float(found))

@@ -54,60 +54,59 @@ class MapShrinkage(NamedTuple):
     prior: StudentT
     noise: float
 
-    def apply(self, band: Array, removed: Array | None = None) -> None:
+    def apply(self, band: Array, change: Array | None = None) -> None:
         """Shrink both parts of contiguous complex64 planes in place.
 
-        What their real part loses is added to `removed`.
+        The change in their real part is added to `change`.
         """
-        if removed is not None:
-            removed += band.real
-        spline = _spline(self, library(band))
-        parts = band.reshape(-1).view(np.float32)
-        done = 0
-        if not on_gpu(band):
-            done = _shrink_vectors(parts, scratch(_AT_ONCE, SPLIT), *spline)
-        if done < parts.size:
-            _shrink(parts[done:], *spline)
-        if removed is not None:
-            removed -= band.real
+        if change is not None:
+            change -= band.real
+        spline, numbers = spline_of(self, library(band)), band.reshape(-1)
+        if on_gpu(band) or numbers.size % VECTOR_LENGTH:
+            _shrink(numbers.view(np.float32), spline)
+        else:
+            shrink_vectors(
+                numbers.view(SPLIT), spline, scratch(_AT_ONCE, SPLIT)
+            )
+        if change is not None:
+            change += band.real
 
 
 @Kernel
-def _shrink(values: Array, cubics: Array, curve: Array, steps: int) -> None:
-    centre, steepest, width, linear = curve[0], curve[1], curve[2], curve[3]
+def _shrink(values: Array, spline: Array) -> None:
+    centre, steepest, width, linear, steps = _constants(spline)
     for i in each(values.size):
         u = values[i] - centre
         place = _place(u, steepest)
-        own = cubics[:, np.int32(_piece(place)) % VECTOR_LENGTH]
+        own = spline[:, np.int32(_piece(place)) % VECTOR_LENGTH]
         x = _on_cubic(u, place, own[0], own[1], own[2], own[3])
         values[i] = centre + _root(x, u, width, linear, steps)
 
 
 @compiled
-def _shrink_vectors(
-    values: Array, places: Array, cubics: Array, curve: Array, steps: int
-) -> int:
-    """Like `_shrink`, whose lookups LLVM does not vectorise by itself.
-
-    Return how many values were in whole vectors.
-    """
-    centre, steepest, width, linear = curve
-    numbers = values.view(SPLIT)
-    end = len(numbers) - len(numbers) % VECTOR_LENGTH
+def shrink_vectors(numbers: Array, spline: Array, spare: Array) -> None:
+    """Like `_shrink`, whose lookups LLVM does not vectorise by itself."""
+    centre, steepest, width, linear, steps = _constants(spline)
+    at_once = min(len(spare), _AT_ONCE)
     # In one loop, the processor would wait for each division.
-    for start in range(0, end, len(places)):
-        lines = range(0, min(len(places), end - start), VECTOR_LENGTH)
+    for start in range(0, len(numbers) if steepest else 0, at_once):
+        lines = range(0, min(at_once, len(numbers) - start), VECTOR_LENGTH)
         for i in lines:
             u = load(numbers, start + i) - centre
-            store(places, i, _place(u, steepest))
+            store(spare, i, _place(u, steepest))
         for i in lines:
-            u, place = load(numbers, start + i) - centre, load(places, i)
+            u, place = load(numbers, start + i) - centre, load(spare, i)
             piece = _piece(place)
-            a, b = looked_up(cubics, 0, piece), looked_up(cubics, 1, piece)
-            c, d = looked_up(cubics, 2, piece), looked_up(cubics, 3, piece)
+            a, b = looked_up(spline, 0, piece), looked_up(spline, 1, piece)
+            c, d = looked_up(spline, 2, piece), looked_up(spline, 3, piece)
             x = _root(_on_cubic(u, place, a, b, c, d), u, width, linear, steps)
             store(numbers, start + i, centre + x)
-    return 2 * end
+
+
+@inlined
+def _constants(spline: Array) -> Any:
+    last = spline[4]
+    return last[0], last[1], last[2], last[3], int(last[4])
 
 
 @inlined
@@ -128,8 +127,14 @@ def _on_cubic(u: Any, place: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @lru_cache(maxsize=256)
-def _spline(shrinkage: MapShrinkage, xp: Any) -> tuple[Array, Array, int]:
-    """Return each piece's cubic for x / u, the curve, and steps to add."""
+def spline_of(shrinkage: MapShrinkage | None, xp: Any) -> Array:
+    """Return a column for each piece: its cubic for x / u, and a constant.
+
+    For None it is all 0, which `shrink_vectors` takes as leaving a band alone.
+    """
+    spline = np.zeros((5, VECTOR_LENGTH), np.float32)
+    if shrinkage is None:
+        return spline
     (dof, location, scale), noise = shrinkage
     width = max(dof * (scale / noise) ** 2, 1e-12)
     linear = width + dof + 1
@@ -139,12 +144,11 @@ def _spline(shrinkage: MapShrinkage, xp: Any) -> tuple[Array, Array, int]:
     # A lone root is approached from its own side of the bend.
     x = u * (u > (steepest if linear > 9 * width else _bend(width, linear)))
     _solve(x.reshape(-1), u.reshape(-1), width, linear)
-    curve = location, steepest * noise, width * noise**2, linear * noise**2
-    return (
-        xp.asarray(np.einsum('pcn,pn->cp', fit, x / u), np.float32, order='C'),
-        xp.asarray(curve, np.float32),
-        int(_STEEP[0] < (dof + 1) / width < _STEEP[1]),
-    )
+    spline[:4] = np.einsum('pcn,pn->cp', fit, x / u)
+    spline[4, :2] = location, steepest * noise
+    spline[4, 2:4] = width * noise**2, linear * noise**2
+    spline[4, 4] = _STEEP[0] < (dof + 1) / width < _STEEP[1]
+    return xp.asarray(spline)
 
 
 def _bend(width: float, linear: float) -> float:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass
 from functools import lru_cache
-from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -42,17 +41,6 @@ class Bank:
         return [[*windows] for _, windows in by_scale]
 
 
-class SummingBank(NamedTuple):
-    """Inverts a `Bank` from the real parts of each scale's bands, summed.
-
-    For bands that are unchanged it is exact.
-    """
-
-    #: Turns what `scales` synthesise into real planes.
-    whole: Window
-    scales: dict[int, Window]
-
-
 @lru_cache(maxsize=12)
 def filter_bank(
     shape: tuple[int, int], directions: tuple[int, ...], xp: Any = np
@@ -67,17 +55,23 @@ def filter_bank(
 
 
 @lru_cache(maxsize=12)
-def summing_bank(
+def summing_windows(
     shape: tuple[int, int], directions: tuple[int, ...], xp: Any
-) -> SummingBank:
-    by_scale = itertools.groupby(band_powers(shape, directions), itemgetter(0))
-    counted, windows = _counted_rows(shape), {}
-    for scale, bands in by_scale:
+) -> list[Window]:
+    """Return what synthesises real planes from sums of bands' real parts.
+
+    One sum is of the finest scale, and one of any others. That takes two FFTs
+    in place of one for each band, and is exact for bands that are unchanged.
+    """
+    windows: list[Window] = []
+    for _, bands in itertools.groupby(
+        band_powers(shape, directions), lambda band: band[0] > 0
+    ):
         powers = [power for _, power in bands]
         wanted, given = _even(sum(powers)), _even(sum(map(np.sqrt, powers)))
-        response = counted * wanted / np.maximum(given, 1e-9)
-        windows[scale] = _sparse(response**2, xp)
-    return SummingBank(_sparse(np.sign(counted), xp), windows)
+        response = _counted_rows(shape) * wanted / np.maximum(given, 1e-9)
+        windows.insert(0, _sparse(response**2, xp))
+    return windows
 
 
 @lru_cache(maxsize=12)

@@ -23,13 +23,20 @@ _CACHE_LINE = 64
 _THREAD = threading.local()
 
 
-def work_array(shape: tuple[int, ...], dtype: Any, xp: Any = np) -> Array:
-    """Return an unfilled array that starts on a cache line.
+def work_array(
+    shape: tuple[int, ...], dtype: Any, xp: Any = np, fill: float | None = None
+) -> Array:
+    """Return an array that starts on a cache line, and is unset or all `fill`.
 
     Its memory goes back to this thread's spares when its last view is gone.
     """
-    if xp is not np:
-        return xp.empty(shape, dtype)
+    array = _recycled(shape, dtype) if xp is np else xp.empty(shape, dtype)
+    if fill is not None:
+        array.fill(fill)
+    return array
+
+
+def _recycled(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     spares = vars(_THREAD).setdefault('spares', [])
     count = math.prod(shape)
     nbytes = count * np.dtype(dtype).itemsize + _CACHE_LINE

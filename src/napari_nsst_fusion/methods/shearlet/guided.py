@@ -58,12 +58,11 @@ class GuidedEnergyMax(DetailRule):
     ) -> None:
         super().__init__(guide_bands, sources)
         xp = library(guide_bands[0])
-        energies = work_array(guide_bands[0].shape, f32, xp)
-        energies.fill(_FLOOR)
+        energies = work_array(guide_bands[0].shape, f32, xp, _FLOOR)
         for bands in guide_bands:
             add_products(energies, bands, bands)
         self._shared = _shared(guide_bands, energies, sources)
-        leading, self._gain = xp.zeros((2, energies[0].size), f32)
+        leading, self._gain = work_array((2, energies[0].size), f32, xp, 0)
         # Each source's energy gives way to its advantage over earlier ones.
         self._advantages = energies.reshape(len(sources), -1)
         for local, flat in zip(energies, self._advantages, strict=True):
@@ -99,8 +98,7 @@ def _shared(
     anatomy = [i for i, source in enumerate(sources) if not source.functional]
     if len(anatomy) < 2:
         return xp.zeros_like(energies[0])
-    agreements = work_array((len(anatomy), *energies.shape[1:]), f32, xp)
-    agreements.fill(0)
+    agreements = work_array((len(anatomy), *energies.shape[1:]), f32, xp, 0)
     products = work_array(energies.shape[1:], f32, xp)
     for (a, i), (b, j) in itertools.combinations(enumerate(anatomy), 2):
         products.fill(0)

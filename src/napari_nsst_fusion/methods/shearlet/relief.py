@@ -44,10 +44,7 @@ def with_bounded_detail(
     structure, and the base is only rid of its own dips.
     """
     xp = library(base)
-    peaks, valleys, total, brightest = sums = work_array(
-        (4, base.size), f32, xp
-    )
-    sums.fill(0)
+    peaks, valleys, total, brightest = work_array((4, base.size), f32, xp, 0)
     for plane, weight, source in zip(planes, weights, sources, strict=True):
         own = [plane, opened(plane), closed(plane)]
         if weight.min() < 1:

@@ -64,7 +64,7 @@ class EnergyMax(DetailRule):
     def choose(self, bands: Array, scale: int) -> None:
         best, *others = _parts(bands)
         for other in others:
-            _keep_stronger_part(best, other)
+            keep_stronger_part(best, other)
 
 
 class AbsoluteMax(DetailRule):
@@ -101,7 +101,7 @@ def _parts(bands: Array) -> Array:
 
 
 @Kernel
-def _keep_stronger_part(best: Array, other: Array) -> None:
+def keep_stronger_part(best: Array, other: Array) -> None:
     for i in each(best.size):
         old, new = best[i], other[i]
         best[i] = new if abs(new) > TIE_MARGIN * abs(old) else old

@@ -13,7 +13,12 @@ from typing import Any
 import numpy as np
 
 from ...device.kernels import compiled, inlined
-from ...device.simd import VECTOR_LENGTH, load_square, store_square
+from ...device.simd import (
+    VECTOR_LENGTH,
+    load_square,
+    prefetch_square,
+    store_square,
+)
 from .butterflies import (
     RADICES,
     forward_pass,
@@ -25,6 +30,7 @@ from .butterflies import (
 #: A row (radix, step, first root) for every pass but that of radix eight; the
 #: roots; and where in the panel each butterfly of radix eight lies.
 Plan = tuple[np.ndarray, np.ndarray, np.ndarray]
+_LINE, _SQUARE = VECTOR_LENGTH, VECTOR_LENGTH**2
 
 
 def fast_length(at_least: int) -> int:
@@ -56,7 +62,7 @@ def plan(length: int) -> Plan:
         passes.append((radix, span // radix * VECTOR_LENGTH, 2 * angles.size))
         angles = np.append(angles, 2 * np.pi / span * powers)
         span //= radix
-    squares = np.arange(0, length * VECTOR_LENGTH, VECTOR_LENGTH**2)
+    squares = np.arange(0, length * VECTOR_LENGTH, _SQUARE)
     return (
         np.array(passes, np.intp).reshape(-1, 3),
         np.exp(1j * angles).astype(np.complex64).view(np.float32),
@@ -68,20 +74,43 @@ def plan(length: int) -> Plan:
 def inverse(panel: Any, fft: Plan, target: Any, top: int, stride: int) -> None:
     """Use up a panel, and write the columns that start at `target[top]`."""
     passes, roots, squares = fft
-    _inverse_passes(panel, len(squares) * VECTOR_LENGTH**2, passes, roots)
+    apart = len(squares) * stride
+    _inverse_passes(panel, len(squares) * _SQUARE, passes, roots)
     for row in range(len(squares)):
-        lines = inverse_square(load_square(panel, squares[row], VECTOR_LENGTH))
-        store_square(target, top + row * stride, len(squares) * stride, lines)
+        lines = inverse_square(load_square(panel, squares[row], _LINE))
+        store_square(target, top + row * stride, apart, lines)
+        prefetch_square(target, top + row * stride + _LINE, apart)
 
 
 @inlined
 def forward(source: Any, top: int, stride: int, fft: Plan, panel: Any) -> None:
     """Fill a panel from the columns that start at `source[top]`."""
     passes, roots, squares = fft
+    apart = len(squares) * stride
     for row in range(len(squares)):
-        lines = load_square(source, top + row * stride, len(squares) * stride)
-        store_square(panel, squares[row], VECTOR_LENGTH, forward_square(lines))
-    _forward_passes(panel, len(squares) * VECTOR_LENGTH**2, passes, roots)
+        lines = load_square(source, top + row * stride, apart)
+        store_square(panel, squares[row], _LINE, forward_square(lines))
+        prefetch_square(source, top + row * stride + _LINE, apart)
+    _forward_passes(panel, len(squares) * _SQUARE, passes, roots)
+
+
+@inlined
+def inverse_in_place(panel: Any, fft: Plan) -> None:
+    """Leave the lines in an order that only `forward_in_place` knows."""
+    passes, roots, squares = fft
+    _inverse_passes(panel, len(squares) * _SQUARE, passes, roots)
+    for at in range(0, len(squares) * _SQUARE, _SQUARE):
+        lines = inverse_square(load_square(panel, at, _LINE))
+        store_square(panel, at, _LINE, lines)
+
+
+@inlined
+def forward_in_place(panel: Any, fft: Plan) -> None:
+    passes, roots, squares = fft
+    for at in range(0, len(squares) * _SQUARE, _SQUARE):
+        lines = forward_square(load_square(panel, at, _LINE))
+        store_square(panel, at, _LINE, lines)
+    _forward_passes(panel, len(squares) * _SQUARE, passes, roots)
 
 
 @compiled

@@ -10,6 +10,7 @@ transposed.
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,9 @@ from ..buffers import scratch
 from .panels import Plan, forward, inverse, plan
 
 _LINE = VECTOR_LENGTH
+#: For each strip that is in use, its top row and its first line; then for each
+#: line, its place in the strip and the window's values.
+Strips = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 class VectorFft:
@@ -40,14 +44,16 @@ class VectorFft:
         by_strip = window.reshape(-1, _LINE, width)
         strips, columns = np.nonzero(by_strip.any(axis=1))
         used, starts = np.unique(strips, return_index=True)
-        self._window = (
+        self.strips: Strips = (
             used * _LINE,
             np.append(starts, len(strips)),
             (columns * _LINE).astype(np.uint32),
             np.ascontiguousarray(by_strip[strips, :, columns]),
         )
-        self._plans = plan(height), plan(width)
-        self._room = max(height, width) * _LINE + width * _stride(len(used))
+        self.plans = plan(height), plan(width)
+        self.panel_size = max(height, width) * _LINE
+        # An odd number of lines, so that a column does not evict itself.
+        self.middle_shape = width, (len(used) | 1) * _LINE
 
     def analyse(self, spectra: np.ndarray, band: np.ndarray) -> None:
         _windowed_ifft2(*self._arguments(spectra, band))
@@ -59,82 +65,114 @@ class VectorFft:
         _windowed_fft2(*self._arguments(spectra, planes), adding)
 
     def _arguments(self, spectra: np.ndarray, planes: np.ndarray) -> Any:
+        room = scratch(self.panel_size + math.prod(self.middle_shape), SPLIT)
+        planes = planes.reshape(-1, *planes.shape[-2:])
         return (
-            spectra.view(SPLIT).reshape(-1),
-            planes.reshape(-1, *planes.shape[-2:]),
-            self._window,
-            *self._plans,
-            scratch(self._room, SPLIT),
+            spectra.view(SPLIT).reshape(len(planes), -1),
+            planes,
+            self.strips,
+            *self.plans,
+            room[: self.panel_size],
+            room[self.panel_size :].reshape(self.middle_shape),
         )
-
-
-def _stride(strips: int) -> int:
-    """Odd in lines, so that a column does not evict itself from the cache."""
-    return (strips | 1) * _LINE
 
 
 @compiled
 def _windowed_ifft2(
-    spectra: Any, planes: Any, window: Any, down: Plan, across: Plan, room: Any
+    spectra: Any,
+    planes: Any,
+    strips: Strips,
+    down: Plan,
+    across: Plan,
+    panel: Any,
+    middle: Any,
 ) -> None:
     count, height, width = planes.shape
-    tops, starts, lines, values = window
-    panel, middle = room, room[max(height, width) * _LINE :]
-    stride = len(middle) // width
-    for origin in range(0, count * height * width, height * width):
-        for strip in range(len(tops)):
-            first = origin + tops[strip] * width
-            _clear(panel, 0, width)
-            for i in range(starts[strip], starts[strip + 1]):
-                line = lines[np.uintp(i)]
-                bins = load(spectra, first + line)
-                store(panel, line, scaled(bins, load(values, i * _LINE)))
-            inverse(panel, across, middle, strip * _LINE, stride)
+    for i in range(count):
+        inverse_rows(spectra[i], strips, across, panel, middle)
         for x in range(0, width, _LINE):
-            filled = 0
-            for strip in range(len(tops)):
-                _clear(panel, filled, tops[strip])
-                square = load_square(
-                    middle, x * stride + strip * _LINE, stride
-                )
-                store_square(
-                    panel, tops[strip] * _LINE, _LINE, transposed(square)
-                )
-                filled = tops[strip] + _LINE
-            _clear(panel, filled, height)
-            inverse(panel, down, planes, origin + x, width)
+            fetch_columns(middle, x, strips[0], height, panel)
+            inverse(panel, down, planes, i * height * width + x, width)
 
 
 @compiled
 def _windowed_fft2(
     spectra: Any,
     planes: Any,
-    window: Any,
+    strips: Strips,
     down: Plan,
     across: Plan,
-    room: Any,
+    panel: Any,
+    middle: Any,
     adding: bool,
 ) -> None:
     count, height, width = planes.shape
-    tops, starts, lines, values = window
-    panel, middle = room, room[max(height, width) * _LINE :]
-    stride = len(middle) // width
-    for origin in range(0, count * height * width, height * width):
+    for i in range(count):
         for x in range(0, width, _LINE):
-            forward(planes, origin + x, width, down, panel)
-            for strip in range(len(tops)):
-                square = load_square(panel, tops[strip] * _LINE, _LINE)
-                at = x * stride + strip * _LINE
-                store_square(middle, at, stride, transposed(square))
-        for strip in range(len(tops)):
-            first = origin + tops[strip] * width
-            forward(middle, strip * _LINE, stride, across, panel)
-            for i in range(starts[strip], starts[strip + 1]):
-                line = lines[np.uintp(i)]
-                bins = scaled(load(panel, line), load(values, i * _LINE))
-                if adding:
-                    bins = bins + load(spectra, first + line)
-                store(spectra, first + line, bins)
+            forward(planes, i * height * width + x, width, down, panel)
+            put_columns(panel, strips[0], middle, x)
+        forward_rows(middle, strips, across, panel, spectra[i], adding)
+
+
+@compiled
+def inverse_rows(
+    spectrum: Any, strips: Strips, across: Plan, panel: Any, middle: Any
+) -> None:
+    """Fill `middle`, an (x, row in use) array, from a windowed spectrum."""
+    tops, starts, lines, values = strips
+    width, stride = middle.shape
+    for strip in range(len(tops)):
+        first = tops[strip] * width
+        _clear(panel, 0, width)
+        for i in range(starts[strip], starts[strip + 1]):
+            line = lines[np.uintp(i)]
+            bins = load(spectrum, first + line)
+            store(panel, line, scaled(bins, load(values, i * _LINE)))
+        inverse(panel, across, middle, strip * _LINE, stride)
+
+
+@compiled
+def forward_rows(
+    middle: Any,
+    strips: Strips,
+    across: Plan,
+    panel: Any,
+    spectrum: Any,
+    adding: bool,
+) -> None:
+    tops, starts, lines, values = strips
+    width, stride = middle.shape
+    for strip in range(len(tops)):
+        first = tops[strip] * width
+        forward(middle, strip * _LINE, stride, across, panel)
+        for i in range(starts[strip], starts[strip + 1]):
+            line = lines[np.uintp(i)]
+            bins = scaled(load(panel, line), load(values, i * _LINE))
+            if adding:
+                bins = bins + load(spectrum, first + line)
+            store(spectrum, first + line, bins)
+
+
+@inlined
+def fetch_columns(
+    middle: Any, x: int, tops: Any, height: int, panel: Any
+) -> None:
+    """Fill a panel with eight columns, which are 0 in the other rows."""
+    stride, filled = middle.shape[1], 0
+    for strip in range(len(tops)):
+        _clear(panel, filled, tops[strip])
+        square = load_square(middle, x * stride + strip * _LINE, stride)
+        store_square(panel, tops[strip] * _LINE, _LINE, transposed(square))
+        filled = tops[strip] + _LINE
+    _clear(panel, filled, height)
+
+
+@inlined
+def put_columns(panel: Any, tops: Any, middle: Any, x: int) -> None:
+    stride = middle.shape[1]
+    for strip in range(len(tops)):
+        square = transposed(load_square(panel, tops[strip] * _LINE, _LINE))
+        store_square(middle, x * stride + strip * _LINE, stride, square)
 
 
 @inlined

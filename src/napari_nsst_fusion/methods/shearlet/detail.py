@@ -1,0 +1,125 @@
+"""Choosing the detail of padded planes, band by band."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...device.arrays import library, to_host
+from ...device.kernels import Kernel, each, larger
+from ...image import Array
+from ...transform.bands import (
+    analyse,
+    complex_buffer,
+    spectra_of,
+    synthesise,
+)
+from ...transform.bank import filter_bank, summing_windows
+from ...transform.buffers import work_array
+from ...transform.energy import energy
+from .rules import DetailRule, EnergyMax
+from .streaming import stream_energy_max
+
+if TYPE_CHECKING:
+    from ...statistics.model import Denoiser, Shrinkage
+    from .method import Shearlet
+
+
+class Bands:
+    """The denoised and weighted bands of (source, plane, y, x) planes."""
+
+    def __init__(
+        self,
+        planes: Array,
+        weights: Array,
+        denoisers: Sequence[Denoiser | None],
+        method: Shearlet,
+    ) -> None:
+        xp, self._directions = library(planes), method.recipe.directions
+        self.bank = filter_bank(planes.shape[2:], self._directions, xp)
+        self.spectra = spectra_of(planes, self.bank.whole)
+        self._weights, self._denoisers = weights, denoisers
+        self.muted = np.flatnonzero(to_host(weights.min(axis=(1, 2, 3))) < 1)
+        # What shrinkage changes in the finest scale, and in all others.
+        self._changes = {
+            i: work_array((2, *planes.shape[1:]), np.float32, xp, fill=0)
+            for i, denoiser in enumerate(denoisers)
+            if denoiser and method.rule.has_base
+        }
+
+    def shrinkages(self, number: int) -> list[Shrinkage | None]:
+        return [own and own.bands[number] for own in self._denoisers]
+
+    def fill(self, bands: Array, number: int) -> Array:
+        """Return `bands`, filled with one band of every source."""
+        window = self.bank.bands[number]
+        # Source by source, so that a band is still in the cache.
+        for i, shrinkage in enumerate(self.shrinkages(number)):
+            analyse(self.spectra[i], window, bands[i])
+            if shrinkage and i in self._changes:
+                shrinkage.apply(
+                    bands[i], self._changes[i][min(window.scale, 1)]
+                )
+            elif shrinkage:
+                shrinkage.apply(bands[i])
+        for i in self.muted:
+            bands[i] *= self._weights[i]
+        return bands
+
+    def denoise(self, planes: Array) -> None:
+        """Change `planes` as shrinkage has changed all bands; do this last."""
+        shape, xp = planes.shape[2:], library(planes)
+        for i, changes in self._changes.items():
+            windows = summing_windows(shape, self._directions, xp)
+            for change, window in zip(changes, windows, strict=False):
+                synthesise(change, window, self.spectra[i])
+            analyse(self.spectra[i], self.bank.whole, planes[i])
+
+
+def fuse_detail(
+    bands: Bands, method: Shearlet, shares: Array | None
+) -> tuple[Array, DetailRule]:
+    """Return the spectra of the fused detail, and the rule that chose it.
+
+    The energy that each source supplies is added to `shares`, if given.
+    """
+    xp, shape, kind = library(bands.spectra), bands.spectra.shape, method.rule
+    windows = bands.bank.bands
+    buffer, fused = complex_buffer(shape, xp), complex_buffer(shape[1:], xp, 0)
+    guiding = {min(scale, windows[0].scale) for scale in kind.guide_scales}
+    # Guides come first, so that one of them can lie in the shared buffer.
+    numbers = sorted(
+        range(len(windows)), key=lambda n: windows[n].scale not in guiding
+    )
+    guides = [
+        bands.fill(complex_buffer(shape, xp) if place else buffer, number)
+        for place, number in enumerate(numbers)
+        if windows[number].scale in guiding
+    ]
+    rule = kind(guides, method.sources)
+    plain = kind is EnergyMax and shares is None and not bands.muted.size
+    for number in numbers:
+        window = windows[number]
+        if plain and stream_energy_max(
+            bands.spectra, window, bands.shrinkages(number), fused
+        ):
+            continue
+        offered = guides.pop(0) if guides else bands.fill(buffer, number)
+        # Choosing overwrites the first source's band.
+        first = offered[0] if shares is None else offered[0].copy()
+        rule.choose(offered, window.scale)
+        if shares is not None:
+            for share, own in zip(shares, [first, *offered[1:]], strict=True):
+                _credit(share.ravel(), own.ravel(), offered[0].ravel())
+        synthesise(offered[0], window, fused)
+    return fused, rule
+
+
+@Kernel
+def _credit(total: Array, own: Array, chosen: Array) -> None:
+    """Add as much of the chosen energy as one source explains."""
+    for i in each(total.size):
+        explained = energy(chosen[i]) - energy(chosen[i] - own[i])
+        total[i] += larger(explained, np.float32(0))
