@@ -104,7 +104,9 @@ def _parts(bands: Array) -> Array:
 def keep_stronger_part(best: Array, other: Array) -> None:
     for i in each(best.size):
         old, new = best[i], other[i]
-        best[i] = new if abs(new) > TIE_MARGIN * abs(old) else old
+        stronger = new if abs(new) > TIE_MARGIN * abs(old) else old
+        # Adding 0 keeps LLVM from a masked store, which is slow on AMD's.
+        best[i] = stronger + np.float32(0)
 
 
 @Kernel

@@ -31,6 +31,8 @@ from .butterflies import (
 #: roots; and where in the panel each butterfly of radix eight lies.
 Plan = tuple[np.ndarray, np.ndarray, np.ndarray]
 _LINE, _SQUARE = VECTOR_LENGTH, VECTOR_LENGTH**2
+#: A plane of up to so many numbers is near at hand anyway.
+_CACHED = 2**17
 
 
 def fast_length(at_least: int) -> int:
@@ -79,7 +81,7 @@ def inverse(panel: Any, fft: Plan, target: Any, top: int, stride: int) -> None:
     for row in range(len(squares)):
         lines = inverse_square(load_square(panel, squares[row], _LINE))
         store_square(target, top + row * stride, apart, lines)
-        prefetch_square(target, top + row * stride + _LINE, apart)
+        _prefetch_next(target, top + row * stride, apart)
 
 
 @inlined
@@ -90,7 +92,7 @@ def forward(source: Any, top: int, stride: int, fft: Plan, panel: Any) -> None:
     for row in range(len(squares)):
         lines = load_square(source, top + row * stride, apart)
         store_square(panel, squares[row], _LINE, forward_square(lines))
-        prefetch_square(source, top + row * stride + _LINE, apart)
+        _prefetch_next(source, top + row * stride, apart)
     _forward_passes(panel, len(squares) * _SQUARE, passes, roots)
 
 
@@ -111,6 +113,13 @@ def forward_in_place(panel: Any, fft: Plan) -> None:
         lines = forward_square(load_square(panel, at, _LINE))
         store_square(panel, at, _LINE, lines)
     _forward_passes(panel, len(squares) * _SQUARE, passes, roots)
+
+
+@inlined
+def _prefetch_next(array: Any, at: int, apart: int) -> None:
+    """Ask for the next columns, which the processor does not foresee."""
+    if apart * _LINE > _CACHED:
+        prefetch_square(array, at + _LINE, apart)
 
 
 @compiled
