@@ -79,7 +79,7 @@ def _shrink(values: Array, spline: Array) -> None:
         u = values[i] - centre
         place = _place(u, steepest)
         own = spline[:, np.int32(_piece(place)) % VECTOR_LENGTH]
-        x = _on_cubic(u, place, own[0], own[1], own[2], own[3])
+        x = u * _cubic(place, own[0], own[1], own[2], own[3])
         values[i] = centre + _root(x, u, width, linear, steps)
 
 
@@ -94,13 +94,29 @@ def shrink_vectors(numbers: Array, spline: Array, spare: Array) -> None:
         for i in lines:
             u = load(numbers, start + i) - centre
             store(spare, i, _place(u, steepest))
-        for i in lines:
-            u, place = load(numbers, start + i) - centre, load(spare, i)
-            piece = _piece(place)
-            a, b = looked_up(spline, 0, piece), looked_up(spline, 1, piece)
-            c, d = looked_up(spline, 2, piece), looked_up(spline, 3, piece)
-            x = _root(_on_cubic(u, place, a, b, c, d), u, width, linear, steps)
-            store(numbers, start + i, centre + x)
+        if steps:
+            for i in lines:
+                u = load(numbers, start + i) - centre
+                x = u * _gains(load(spare, i), spline)
+                store(
+                    numbers, start + i, centre + _root(x, u, width, linear, 1)
+                )
+        else:
+            for i in lines:
+                u = load(numbers, start + i) - centre
+                store(
+                    numbers,
+                    start + i,
+                    centre + u * _gains(load(spare, i), spline),
+                )
+
+
+@inlined
+def _gains(place: Any, spline: Array) -> Any:
+    piece = _piece(place)
+    a, b = looked_up(spline, 0, piece), looked_up(spline, 1, piece)
+    c, d = looked_up(spline, 2, piece), looked_up(spline, 3, piece)
+    return _cubic(place, a, b, c, d)
 
 
 @inlined
@@ -122,8 +138,8 @@ def _piece(place: Any) -> Any:
 
 
 @inlined
-def _on_cubic(u: Any, place: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    return u * (a + place * (b + place * (c + place * d)))
+def _cubic(place: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    return a + place * (b + place * (c + place * d))
 
 
 @lru_cache(maxsize=256)
