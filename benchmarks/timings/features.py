@@ -10,7 +10,7 @@ import scipy.fft
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.transform import bands
 from napari_nsst_fusion.transform.bank import filter_bank
-from napari_nsst_fusion.transform.fft import vector_fft
+from napari_nsst_fusion.transform.fft import panels
 
 from . import interfaces, scenes
 from .meters import best_times, cost, milliseconds, peak_megabytes, size
@@ -71,7 +71,7 @@ def transform():
 
 def band_fft():
     """Take a pair to the 16 bands and back, with either FFT."""
-    for side in (vector_fft.fast_length(n) for n in (280, 540)):
+    for side in (panels.fast_length(n) for n in (280, 540)):
         planes = np.array(scenes.sources((side, side)))
         # Past the cache, as a bank's layout decides which FFT it gets.
         make_bank = partial(filter_bank.__wrapped__, (side, side), (6, 10))
@@ -98,7 +98,7 @@ def bare_ffts(planes, band_count):
 
 def round_trip(planes, bank):
     band = bands.complex_buffer(planes.shape, np)
-    spectra = bands.spectra_of(planes, bank, band)
+    spectra = bands.spectra_of(planes, bank.whole)
     fused = bands.complex_buffer(planes.shape[1:], np, 0)
     for window in bank.bands:
         bands.analyse(spectra, window, band)

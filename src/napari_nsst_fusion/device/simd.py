@@ -213,22 +213,20 @@ def store_square(_: Any, array: Any, first: Any, step: Any, rows: Any) -> Any:
 
 
 @intrinsic
-def prefetch_square(_: Any, array: Any, first: Any, step: Any) -> Any:
-    """Ask for vectors to be read into the cache; they need not exist."""
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask for a vector to be read into the cache; it need not exist."""
 
-    def emit(memory: Memory, first: Any, step: Any) -> None:
+    def emit(memory: Memory, index: Any) -> None:
         builder, byte = memory.builder, ir.IntType(8).as_pointer()
-        prefetch = builder.module.declare_intrinsic(
+        function = builder.module.declare_intrinsic(
             'llvm.prefetch.p0',
             fnty=ir.FunctionType(ir.VoidType(), [byte, *[_INTEGER] * 3]),
         )
-        # Data, to be read, into the second level.
-        hints = [*map(_INTEGER, (0, 2, 1))]
-        for row in indices(builder, first, step, VECTOR_LENGTH):
-            at = builder.bitcast(builder.gep(memory.data, [row]), byte)
-            builder.call(prefetch, [at, *hints])
+        at = builder.bitcast(builder.gep(memory.data, [index]), byte)
+        # To be read, into the second level, as data.
+        builder.call(function, [at, *map(_INTEGER, (0, 2, 1))])
 
-    return types.void(array, types.intp, types.intp), emitting(emit)
+    return types.void(array, types.intp), emitting(emit)
 
 
 @intrinsic

@@ -33,6 +33,8 @@ class Bank:
     #: Passes everything, which turns planes into spectra and back.
     whole: Window
     lowpass: Window
+    #: Synthesises from real planes what their low band would give.
+    lowpass_twice: Window
     bands: tuple[Window, ...]
 
     @property
@@ -50,8 +52,10 @@ def filter_bank(
         _sparse(power, xp, scale)
         for scale, power in band_powers(shape, directions)
     )
-    lowpass = _sparse(lowpass_power(shape, len(directions)), xp)
-    return Bank(_sparse(np.ones(shape), xp), lowpass, bands)
+    low = lowpass_power(shape, len(directions))
+    powers = np.ones(shape), low, (low * _counted_rows(shape)) ** 2
+    whole, lowpass, twice = (_sparse(power, xp) for power in powers)
+    return Bank(whole, lowpass, twice, bands)
 
 
 @lru_cache(maxsize=12)

@@ -22,6 +22,7 @@ from ...transform.borders import (
 )
 from ..missing import presence
 from .detail import Bands, fuse_detail
+from .lowpass import mean_lowpass
 
 if TYPE_CHECKING:
     from .method import Shearlet
@@ -81,7 +82,11 @@ def _fuse_padded(
     whole, lowpass = bands.bank.whole, bands.bank.lowpass
     fused, rule = fuse_detail(bands, method, shares)
     if not rule.has_base:
-        lows = planes_of(bands.spectra, lowpass)
+        # An even mean commutes with the filter, and spares an FFT a source.
+        if method.lowpass is mean_lowpass and weights.size == len(weights):
+            lows, lowpass = planes, bands.bank.lowpass_twice
+        else:
+            lows = planes_of(bands.spectra, lowpass)
         low_band = method.lowpass(lows, weights, method.sources)
         synthesise(low_band, lowpass, fused)
         return planes_of(fused, whole)

@@ -16,7 +16,7 @@ from ...device.kernels import compiled, inlined
 from ...device.simd import (
     VECTOR_LENGTH,
     load_square,
-    prefetch_square,
+    prefetch,
     store_square,
 )
 from .butterflies import (
@@ -119,7 +119,8 @@ def forward_in_place(panel: Any, fft: Plan) -> None:
 def _prefetch_next(array: Any, at: int, apart: int) -> None:
     """Ask for the next columns, which the processor does not foresee."""
     if apart * _LINE > _CACHED:
-        prefetch_square(array, at + _LINE, apart)
+        for row in range(_LINE):
+            prefetch(array, at + row * apart + _LINE)
 
 
 @compiled

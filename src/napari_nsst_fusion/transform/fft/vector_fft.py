@@ -22,6 +22,7 @@ from ...device.simd import (
     clear,
     load,
     load_square,
+    prefetch,
     scaled,
     store,
     store_square,
@@ -127,6 +128,7 @@ def inverse_rows(
         for i in range(starts[strip], starts[strip + 1]):
             line = lines[np.uintp(i)]
             bins = load(spectrum, first + line)
+            prefetch(spectrum, first + line + width * _LINE)
             store(panel, line, scaled(bins, load(values, i * _LINE)))
         inverse(panel, across, middle, strip * _LINE, stride)
 
@@ -148,6 +150,7 @@ def forward_rows(
         for i in range(starts[strip], starts[strip + 1]):
             line = lines[np.uintp(i)]
             bins = scaled(load(panel, line), load(values, i * _LINE))
+            prefetch(spectrum, first + line + width * _LINE)
             if adding:
                 bins = bins + load(spectrum, first + line)
             store(spectrum, first + line, bins)
