@@ -15,6 +15,8 @@ from napari_nsst_fusion.device.gpu import shared_among_threads
 from napari_nsst_fusion.device.kernels import Kernel
 from napari_nsst_fusion.options import PRESETS
 from napari_nsst_fusion.plugin.phantom import head_phantom
+from napari_nsst_fusion.statistics.shrinkage import MapShrinkage
+from napari_nsst_fusion.statistics.student import StudentT
 
 AMPERE = (8, 0)
 
@@ -28,6 +30,8 @@ def call_every_kernel() -> None:
         nf.fuse_images(scans, preset=preset, source_map=True)
         nf.fuse(noisy, preset=preset)
     nf.fuse(noisy, rule='absolute-max')
+    # The CPU takes this way only for what does not fill its vectors.
+    MapShrinkage(StudentT(3, 0, 1), 1).apply(np.ones(1, np.complex64))
     frames = rng.random((3, 32, 32, 3))
     images = [nf.SpatialImage(frame, axes='yxs') for frame in frames]
     nf.fuse_images(images, preset='focus', height_map=True)

@@ -4,6 +4,7 @@ import pytest
 from engine_scenes import anatomy, disc, noisy, psnr, uptake
 
 import napari_nsst_fusion as nf
+from napari_nsst_fusion.methods.shearlet import detail
 from napari_nsst_fusion.registry import RULES
 
 
@@ -33,6 +34,24 @@ def test_a_real_pair_matches_the_oracle(real_data):
     paths = (real_data / 'atlas/ct-mri').glob('16010_*.png')
     sources = [nf.read(path).data / 255 for path in paths]
     assert psnr(paper(sources), oracle.fuse(sources)) > 50
+
+
+@pytest.mark.parametrize('denoise', [False, True])
+def test_streamed_bands_equal_stored_ones(monkeypatch, denoise):
+    shape = (41, 67)
+    sources = [
+        noisy(
+            np.stack([anatomy(seed + z, shape) for z in range(3)]), seed=seed
+        )
+        for seed in range(3)
+    ]
+    streamed = paper(sources, denoise=denoise)
+    declined = []
+    monkeypatch.setattr(
+        detail, 'stream_energy_max', lambda *_: declined.append(1)
+    )
+    np.testing.assert_array_equal(paper(sources, denoise=denoise), streamed)
+    assert declined
 
 
 def test_energy_max_never_holds_less_energy_than_absolute_max():

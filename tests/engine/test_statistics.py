@@ -78,6 +78,18 @@ def test_shrinkage_minimises_the_posterior_cost(dof, scale, three_roots):
     )
 
 
+@pytest.mark.parametrize('scale', [0.01, 0.5, 1, 300])
+def test_whole_vectors_shrink_as_single_numbers_do(rng, scale):
+    seen = rng.standard_cauchy(2 * 1041).astype('f4')
+    seen[:3] = 0, 1e9, -1e9
+    shrinkage = MapShrinkage(StudentT(1, 0.1, scale), 1.0)
+    singly, by_vector = seen.copy(), seen[:-2].copy()
+    shrinkage.apply(singly.view('c8'))
+    shrinkage.apply(by_vector.view('c8'))
+    np.testing.assert_allclose(by_vector, singly[:-2], rtol=1e-5, atol=1e-5)
+    np.testing.assert_allclose(by_vector[1:3], seen[1:3], rtol=1e-5)
+
+
 def test_the_median_estimate_reads_noise_and_not_masked_background():
     planes = noisy(np.full((1, 128, 128), 0.5)).astype('f4')
     planes *= disc((128, 128), 45)

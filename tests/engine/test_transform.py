@@ -11,7 +11,8 @@ from napari_nsst_fusion.transform.bands import (
     spectra_of,
     synthesise,
 )
-from napari_nsst_fusion.transform.bank import filter_bank
+from napari_nsst_fusion.transform.bank import filter_bank, summing_windows
+from napari_nsst_fusion.transform.borders import filled, mirror_padded
 from napari_nsst_fusion.transform.fft import panels
 
 SHAPES = [(1, 1), (1, 9), (2, 2), (3, 5), (31, 37), (33, 48), (60, 64)]
@@ -85,6 +86,43 @@ def test_borders_do_not_wrap_around():
     plane = np.zeros((64, 64))
     plane[:, :4] = 1
     assert abs(nf.nsst(plane).bands[-1][..., -8:]).max() < 1e-3
+
+
+@pytest.mark.parametrize('shape', [(1, 1), (3, 50), (70, 9)])
+def test_padding_is_numpys_symmetric(rng, shape):
+    planes = rng.random((2, *shape), np.float32)
+    padded, (_, *inside) = mirror_padded(planes, 16)
+    widths = [
+        (part.start, length - part.stop)
+        for part, length in zip(inside, padded.shape[1:], strict=True)
+    ]
+    expected = np.pad(planes, [(0, 0), *widths], 'symmetric')
+    np.testing.assert_array_equal(padded, expected)
+
+
+def test_planes_are_filled_each_from_its_own_values():
+    planes = np.arange(24, dtype='f4').reshape(4, 2, 3)
+    planes[:2, :, 0] = planes[2] = np.nan
+    expected = [[1, 1, 2], [7, 7, 8], [0, 0, 0], [18, 19, 20]]
+    np.testing.assert_array_equal(filled(planes)[:, 0], expected)
+
+
+@pytest.mark.parametrize('directions', DIRECTIONS)
+def test_sums_of_real_parts_give_the_planes_back(rng, directions):
+    planes = rng.random((2, 48, 40), np.float32)
+    bank = filter_bank(planes.shape[1:], directions)
+    spectra = spectra_of(planes, bank.whole)
+    total, sums = (
+        complex_buffer(planes.shape, np, 0),
+        np.zeros((2, *planes.shape), 'f4'),
+    )
+    for window in bank.bands:
+        sums[min(window.scale, 1)] += planes_of(spectra, window)
+    windows = summing_windows(planes.shape[1:], directions, np)
+    for summed, window in zip(sums, windows, strict=False):
+        synthesise(summed, window, total)
+    synthesise(planes, bank.lowpass_twice, total)
+    np.testing.assert_allclose(planes_of(total, bank.whole), planes, atol=1e-5)
 
 
 @pytest.mark.parametrize(

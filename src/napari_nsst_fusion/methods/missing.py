@@ -31,9 +31,8 @@ def presence(missing: Array, given: list[float]) -> Array:
 def fade(missing: Array) -> Array:
     """Return planes that rise from 0 where data is `missing` to 1 inside."""
     levels = (~missing).astype(np.float32)
-    for level, holes in zip(levels, missing, strict=True):
-        if holes.any() and not holes.all():
-            level *= _ramp(holes)
+    for numbers, ramp in _ramp(missing):
+        levels[numbers] *= ramp
     return levels
 
 
@@ -41,6 +40,8 @@ def fade(missing: Array) -> Array:
 def _ramp(holes: np.ndarray) -> np.ndarray:
     from scipy import ndimage
 
+    if holes.all():
+        return np.zeros(1, np.float32)
     depth = ndimage.distance_transform_edt(~holes) / FADE_PIXELS
     # Around a small hole the source keeps its full weight.
     nearby = ndimage.uniform_filter(holes, 2 * FADE_PIXELS + 1, np.float32)

@@ -23,7 +23,8 @@ from .student import StudentT
 _STEP = 2
 #: Their real and imaginary parts.
 _PARTS = 18
-#: So few parts overstate the energy of pure noise half of the time.
+#: So few parts overstate the energy of pure noise half of the time. Tuned
+#: on a quarter of the atlas pairs, with noise added.
 _CAUTION = 1.38
 
 

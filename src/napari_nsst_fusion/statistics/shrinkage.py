@@ -24,6 +24,7 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebpts1
 
 from ..device.arrays import library, on_gpu
 from ..device.kernels import Kernel, compiled, each, inlined
@@ -34,7 +35,7 @@ from .student import StudentT
 
 #: Enough even at the triple root, where Newton's method only crawls.
 _STEPS = 20
-#: Of the spline's eight pieces, so many lie below the steepest point. With it
+#: Of the spline's eight pieces, so many lie below the knee. With it
 #: at u = s, a distance has the place (u - s) / (|u - s| + _SOFTNESS * s),
 #: which runs from -_BELOW / _ABOVE to 1.
 _BELOW, _ABOVE = 3, 5
@@ -74,10 +75,10 @@ class MapShrinkage(NamedTuple):
 
 @Kernel
 def _shrink(values: Array, spline: Array) -> None:
-    centre, steepest, width, linear, steps = _constants(spline)
+    centre, knee, width, linear, steps = _constants(spline)
     for i in each(values.size):
         u = values[i] - centre
-        place = _place(u, steepest)
+        place = _place(u, knee)
         own = spline[:, np.int32(_piece(place)) % VECTOR_LENGTH]
         x = u * _cubic(place, own[0], own[1], own[2], own[3])
         values[i] = centre + _root(x, u, width, linear, steps)
@@ -86,14 +87,14 @@ def _shrink(values: Array, spline: Array) -> None:
 @compiled
 def shrink_vectors(numbers: Array, spline: Array, spare: Array) -> None:
     """Like `_shrink`, whose lookups LLVM does not vectorise by itself."""
-    centre, steepest, width, linear, steps = _constants(spline)
+    centre, knee, width, linear, steps = _constants(spline)
     at_once = min(len(spare), _AT_ONCE)
     # In one loop, the processor would wait for each division.
-    for start in range(0, len(numbers) if steepest else 0, at_once):
+    for start in range(0, len(numbers) if knee else 0, at_once):
         lines = range(0, min(at_once, len(numbers) - start), VECTOR_LENGTH)
         for i in lines:
             u = load(numbers, start + i) - centre
-            store(spare, i, _place(u, steepest))
+            store(spare, i, _place(u, knee))
         if steps:
             for i in lines:
                 u = load(numbers, start + i) - centre
@@ -126,9 +127,9 @@ def _constants(spline: Array) -> Any:
 
 
 @inlined
-def _place(u: Any, steepest: Any) -> Any:
-    beyond = abs(u) - steepest
-    return beyond / (abs(beyond) + np.float32(_SOFTNESS) * steepest)
+def _place(u: Any, knee: Any) -> Any:
+    beyond = abs(u) - knee
+    return beyond / (abs(beyond) + np.float32(_SOFTNESS) * knee)
 
 
 @inlined
@@ -154,14 +155,14 @@ def spline_of(shrinkage: MapShrinkage | None, xp: Any) -> Array:
     (dof, location, scale), noise = shrinkage
     width = max(dof * (scale / noise) ** 2, 1e-12)
     linear = width + dof + 1
-    steepest = _steepest(width, linear)
+    knee = _knee(width, linear)
     places, fit = _nodes()
-    u = steepest * (1 + _SOFTNESS * places / (1 - abs(places)))
+    u = knee * (1 + _SOFTNESS * places / (1 - abs(places)))
     # A lone root is approached from its own side of the bend.
-    x = u * (u > (steepest if linear > 9 * width else _bend(width, linear)))
+    x = u * (u > (knee if linear > 9 * width else _bend(width, linear)))
     _solve(x.reshape(-1), u.reshape(-1), width, linear)
     spline[:4] = np.einsum('pcn,pn->cp', fit, x / u)
-    spline[4, :2] = location, steepest * noise
+    spline[4, :2] = location, knee * noise
     spline[4, 2:4] = width * noise**2, linear * noise**2
     spline[4, 4] = _STEEP[0] < (dof + 1) / width < _STEEP[1]
     return xp.asarray(spline)
@@ -175,10 +176,14 @@ def _bend(width: float, linear: float) -> float:
 @cache
 def _nodes() -> tuple[np.ndarray, np.ndarray]:
     """Return four places in each piece, and what makes cubics through them."""
-    within = (1 + np.polynomial.chebyshev.chebpts1(4)) / 2
+    within = np.tile(chebpts1(4) / 2 + 0.5, (VECTOR_LENGTH, 1))
+    # Most coefficients lie near 0. Towards infinity, the gain's error counts
+    # for ever more.
+    within[0], within[-1] = (
+        (0.04, 0.15, 0.42, 0.9),
+        (0.08, 0.5, 0.85, 1 - 1e-8),
+    )
     places = (np.arange(-_BELOW, _ABOVE)[:, None] + within) / _ABOVE
-    # Next to nothing is removed at infinity, where any error would be huge.
-    places[-1, -1] = 1 - 1e-9
     return places, np.linalg.inv(places[..., None] ** np.arange(4))
 
 
@@ -199,12 +204,15 @@ def _root(x: Any, u: Any, width: Any, linear: Any, steps: int) -> Any:
 
 
 @compiled
-def _steepest(width: float, linear: float) -> float:
-    """Return the u at which the estimate jumps, or else rises most."""
+def _knee(width: float, linear: float) -> float:
+    """Return the u at which the estimate jumps, or else changes most."""
     pull = linear - width
     if pull > 8 * width:
         return _equal_cost(width, linear)
-    return math.sqrt(3 * width) * (1 + pull / (4 * width))
+    # A wide prior has no steep part, and bends most at the root of its width.
+    narrow = min(width, pull / 2)
+    steepest = math.sqrt(3 * narrow) * (1 + pull / (4 * narrow))
+    return max(steepest, math.sqrt(width))
 
 
 @inlined

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -69,19 +71,24 @@ def filled(planes: Array) -> Array:
 
     Planes with no value become 0.
     """
-    for plane in planes:
-        missing = library(plane).isnan(plane)
-        if missing.all():
-            plane.fill(0)
-        elif missing.any():
-            plane[missing] = plane.take(_nearest_present(missing))
+    xp, area = library(planes), math.prod(planes.shape[1:])
+    for numbers, pairs in _nearest_present(xp.isnan(planes)):
+        if pairs.size:
+            holes, nearest = pairs[:, None] + area * numbers[:, None]
+            xp.put(planes, holes, planes.take(nearest))
+        else:
+            planes[numbers] = 0
     return planes
 
 
 def per_mask(
     function: Callable[[np.ndarray], np.ndarray],
-) -> Callable[[Array], Array]:
-    """Cache a function of a mask, since a volume's planes often share one."""
+) -> Callable[[Array], Iterator[tuple[Array, Array]]]:
+    """Apply a function once to each mask of a stack that is not empty.
+
+    Each result comes with the numbers of the planes that have that mask, as a
+    volume's planes often share one. A GPU is waited for only once.
+    """
 
     @lru_cache(maxsize=8)
     def of_bits(bits: bytes, shape: tuple[int, int]) -> np.ndarray:
@@ -90,22 +97,30 @@ def per_mask(
         )
         return function(mask.view(bool).reshape(shape))
 
-    def of_mask(mask: Array) -> Array:
-        bits = np.packbits(to_host(mask)).tobytes()
-        return library(mask).asarray(of_bits(bits, mask.shape))
+    def of_masks(masks: Array) -> Iterator[tuple[Array, Array]]:
+        xp, planes = library(masks), defaultdict(list)
+        for number, mask in enumerate(to_host(masks)):
+            if mask.any():
+                planes[np.packbits(mask).tobytes()].append(number)
+        for bits, numbers in planes.items():
+            found = of_bits(bits, masks.shape[1:])
+            yield xp.asarray(numbers), xp.asarray(found)
 
-    return of_mask
+    return of_masks
 
 
 @per_mask
 def _nearest_present(missing: np.ndarray) -> np.ndarray:
-    """Return, for each missing pixel, the flat index of the nearest other."""
+    """Return flat indices: of missing pixels, and of the nearest others."""
     from scipy import ndimage
 
+    if missing.all():
+        return np.empty((2, 0), np.intp)
     rows, columns = ndimage.distance_transform_edt(
         missing, return_distances=False, return_indices=True
     )
-    return rows[missing] * missing.shape[1] + columns[missing]
+    nearest = rows[missing] * missing.shape[1] + columns[missing]
+    return np.stack([np.flatnonzero(missing), nearest])
 
 
 def without_margins(margins: Margins) -> tuple[slice, slice, slice]:

@@ -24,7 +24,7 @@ _THREAD = threading.local()
 
 
 def work_array(
-    shape: tuple[int, ...], dtype: Any, xp: Any = np, fill: float | None = None
+    shape: tuple[int, ...], dtype: Any, xp: Any = np, fill: Any = None
 ) -> Array:
     """Return an array that starts on a cache line, and is unset or all `fill`.
 

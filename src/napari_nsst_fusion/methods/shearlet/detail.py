@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...device.arrays import library, to_host
+from ...device.arrays import library
 from ...device.kernels import Kernel, each, larger
 from ...image import Array
 from ...transform.bands import (
@@ -41,7 +41,8 @@ class Bands:
         self.bank = filter_bank(planes.shape[2:], self._directions, xp)
         self.spectra = spectra_of(planes, self.bank.whole)
         self._weights, self._denoisers = weights, denoisers
-        self.muted = np.flatnonzero(to_host(weights.min(axis=(1, 2, 3))) < 1)
+        least = weights.min(axis=(1, 2, 3)).tolist()
+        self.muted = [i for i, weight in enumerate(least) if weight < 1]
         # What shrinkage changes in the finest scale, and in all others.
         self._changes = {
             i: work_array((2, *planes.shape[1:]), np.float32, xp, fill=0)
@@ -99,7 +100,7 @@ def fuse_detail(
         if windows[number].scale in guiding
     ]
     rule = kind(guides, method.sources)
-    plain = kind is EnergyMax and shares is None and not bands.muted.size
+    plain = kind is EnergyMax and shares is None and not bands.muted
     for number in numbers:
         window = windows[number]
         if plain and stream_energy_max(
