@@ -15,7 +15,7 @@ import files
 import psutil
 import scoring
 from reporting import publish_table
-from timings import features, headline, interfaces, peers, ratios
+from timings import features, headline, interfaces, peers, ratios, workflows
 
 from napari_nsst_fusion import LossWarning
 
@@ -25,6 +25,7 @@ SECTIONS = {
     'ratios': ratios.measure,
     'peers': peers.measure,
     'fusion': features.fusion,
+    'workflows': workflows.measure,
     'transform': features.transform,
     'fft': features.band_fft,
     'scores': scoring.measure,
@@ -65,10 +66,20 @@ def main():
     parser.add_argument(
         'sections', nargs='*', help=f'{", ".join(SECTIONS)}; by default all'
     )
-    sections = parser.parse_args().sections or SECTIONS
+    parser.add_argument(
+        '--only',
+        metavar='PATTERN',
+        help='just print the rows of `workflows` whose names match',
+    )
+    arguments = parser.parse_args()
+    sections = arguments.sections or SECTIONS
     if unknown := set(sections) - set(SECTIONS):
         parser.error(f'no section is called {" or ".join(unknown)}')
     warnings.filterwarnings('ignore', category=LossWarning)
+    if arguments.only:
+        for row in workflows.measure(arguments.only):
+            print(*row.values(), sep=' | ', flush=True)
+        return
     publish('machine', machine())
     for name in sections:
         start = time.perf_counter()

@@ -4,14 +4,16 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from functools import cache, partial
+from io import StringIO
 from pathlib import Path
 
 import dask.array as da
 import psutil
 
 import napari_nsst_fusion as nf
+from napari_nsst_fusion import cli
 
 COMMAND = Path(sys.executable).with_name('nsst-fusion')
 
@@ -50,11 +52,27 @@ def command_arguments(folder, sources, colour=False, **options):
     for path, source in zip(paths, sources, strict=True):
         nf.write(path, nf.SpatialImage(source, axes=axes))
     words = ['fuse', *paths, '-o', f'{folder}/out{suffix}', '--overwrite']
+    return [*words, *flags(options), '--quiet']
+
+
+def flags(options):
+    words = []
     for name, value in options.items():
         words.append('--' + name.replace('_', '-'))
         if value is not True:
-            words += [value] if isinstance(value, str) else value
-    return [*words, '--quiet']
+            words += value if isinstance(value, list) else [str(value)]
+    return words
+
+
+def started_command(*words):
+    """Return a job that runs the command in this process, silently."""
+
+    def job():
+        with redirect_stdout(said := StringIO()), redirect_stderr(said):
+            status = cli.main(list(map(str, words)))
+        assert status == 0, said.getvalue()
+
+    return job
 
 
 def command_megabytes(arguments):

@@ -13,7 +13,7 @@ import napari_nsst_fusion as nf
 MIN_SECONDS = 0.3
 
 
-def best_times(jobs, rounds=3):
+def best_times(jobs, rounds=3, least_seconds=MIN_SECONDS):
     """Return each job's least wall-clock seconds.
 
     The jobs take turns, so that a slow spell of the machine hits them all.
@@ -21,7 +21,7 @@ def best_times(jobs, rounds=3):
     best = dict.fromkeys(jobs, math.inf)
     for _ in range(rounds):
         for name, job in jobs.items():
-            until, end = time.perf_counter() + MIN_SECONDS / rounds, 0
+            until, end = time.perf_counter() + least_seconds / rounds, 0
             while end < until:
                 start = time.perf_counter()
                 job()
