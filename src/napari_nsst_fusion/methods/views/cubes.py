@@ -88,6 +88,9 @@ def add_fused_cubes(
             for c in range(len(batch)):
                 present[v, c] = presence[v, first + c]
                 noisy[v, c] = variance[v, first + c]
+            # In a mosaic most views are elsewhere, and get no weight.
+            if not present[v].any():
+                continue
             for i, offset in enumerate(offsets):
                 for c, corner in enumerate(batch):
                     cubes[i, c] = view[corner + offset]
