@@ -50,7 +50,8 @@ class GridMap:
         top = np.array(self.target_shape) - 1
         low = np.clip(np.ceil(seen.min(axis=0)), 0, top)
         high = np.clip(np.floor(seen.max(axis=0)), 0, top)
-        lattice = np.meshgrid(*np.linspace(low, high, 48).round().T)
+        steps = np.linspace(low, high, 48).round().T
+        lattice = np.meshgrid(*map(np.unique, steps))
         return self._inside(np.stack(lattice, axis=-1))
 
     def _inside(self, points: np.ndarray) -> bool:

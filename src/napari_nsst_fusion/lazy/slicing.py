@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -11,7 +12,7 @@ from dask.base import tokenize
 from dask.task_spec import Task, TaskRef
 
 from ..device.arrays import Array
-from .chunks import chunk_spans
+from .chunks import chunk_edges, chunk_spans
 from .layers import from_tasks
 from .regions import view
 
@@ -53,18 +54,16 @@ def _stacked_task(sources: list[str], key: Any) -> Task:
 
 
 def _cuts(sizes: tuple[int, ...], entry: Any) -> list[_Cut]:
-    spans, picked = chunk_spans(sizes), range(sum(sizes))[entry]
+    picked = range(sum(sizes))[entry]
     if isinstance(picked, int):
-        return [
-            (number, picked - start, None)
-            for number, (start, stop) in enumerate(spans)
-            if start <= picked < stop
-        ]
+        edges = chunk_edges(sizes)
+        number = bisect_right(edges, picked) - 1
+        return [(number, picked - edges[number], None)]
     if abs(picked.step) != 1:
         return []
     rising = picked[:: picked.step]
     cuts: list[_Cut] = []
-    for number, (start, stop) in enumerate(spans):
+    for number, (start, stop) in enumerate(chunk_spans(sizes)):
         low = max(rising.start, start) - start
         high = min(rising.stop, stop) - start
         backward = slice(high - 1, low - 1 if low else None, -1)
