@@ -23,6 +23,7 @@ from napari_nsst_fusion.plugin.layers.conversion import (
     layer_to_image,
     snapshots,
 )
+from napari_nsst_fusion.plugin.layers.edits import digest_of, frozen
 from napari_nsst_fusion.plugin.layers.source_maps import applied_layer
 
 
@@ -185,3 +186,11 @@ def test_a_stored_source_map_costs_no_second_fusion(tmp_path, monkeypatch):
     fused, labels = nf.fuse_layers(layers, source_map=True, output=output)
     assert np.asarray(labels.data).max() == 2
     assert sum(planes) == len(fused.data)
+
+
+def test_a_source_that_changes_as_it_is_copied_is_refused():
+    image = nf.SpatialImage(np.zeros((4, 4)), name='scan')
+    digest = digest_of(image)
+    image.data[0, 0] = 1
+    with pytest.raises(nf.FusionError, match="'scan' was edited while"):
+        frozen(image, digest)

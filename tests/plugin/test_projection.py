@@ -3,14 +3,16 @@
 import numpy as np
 import pytest
 import tifffile
-from napari.layers import Image
+from napari.layers import Image, Layer
 from PIL import Image as Picture
 from PIL import ImageCms
 from plugin.scans import PLUGIN, as_layer, mr
 from scipy import ndimage
 
 import napari_nsst_fusion as nf
+from napari_nsst_fusion.plugin.layers import job
 from napari_nsst_fusion.plugin.layers.conversion import layer_to_image
+from napari_nsst_fusion.plugin.reader import source_layers
 
 ABOUT = {
     'channel_names': ['DAPI', 'actin'],
@@ -221,3 +223,11 @@ def test_the_sample_stack_is_sharper_projected_than_in_any_plane(viewer_model):
     assert [layer.colormap.name for layer in fused] == ['magenta', 'green']
     best_plane = channels[1].data.std(axis=(1, 2)).max()
     assert fused[1].data.std() > 1.2 * best_plane
+
+
+def test_channel_layers_fuse_alike_however_they_are_joined(stack, monkeypatch):
+    layers = [Layer.create(*layer) for layer in source_layers(stack)]
+    in_memory = as_tcyx(nf.fuse_layers(layers, preset='focus'))
+    monkeypatch.setattr(job, '_MAX_JOINED_BYTES', 0)
+    lazily = as_tcyx(nf.fuse_layers(layers, preset='focus'))
+    np.testing.assert_array_equal(in_memory, lazily)

@@ -60,7 +60,7 @@ class Session:
         return self._overview.prepared(known, self._huge[1], screen)
 
     def _prepared_whole(self, job: Job) -> Prepared:
-        planned = plan(job.images, self._reused(job, FINDINGS))
+        planned = plan(job.images_to_fuse(), self._reused(job, FINDINGS))
         self.note(job, planned.recipe)
         self._lazy = job, Prepared(planned, run(planned, device=job.device))
         return self._lazy[1]

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import psutil
 
 from ...errors import FusionError
 from ...geometry.alignment import reference_index
 from ...image import SpatialImage
+from ...lazy.execution import is_lazy
 from ...recipe import Recipe
 from ...workflow.plan import outline
 from .channels import fuse_as_channels, images_of
@@ -20,6 +22,8 @@ from .edits import digest_of, frozen
 
 #: The rest is for working, aligned sources, showing and scoring.
 _SHARE_OF_FREE_MEMORY = 1 / 3
+#: A result keeps the copy. In larger stacks the planes outweigh their tasks.
+_MAX_JOINED_BYTES = 128 * 2**20
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,21 @@ class Job:
         """What is fused: each layer's image, or the stack of them all."""
         return images_of(self.sources, self.recipe)
 
+    def images_to_fuse(self) -> list[SpatialImage]:
+        """Return `images`, with small channel layers joined in memory.
+
+        That takes a moment, and spares dask several tasks for each plane.
+        """
+        arrays = [source.image.data for source in self.sources]
+        if (
+            not self.has_channel_layers
+            or any(map(is_lazy, arrays))
+            or sum(array.nbytes for array in arrays) > _MAX_JOINED_BYTES
+        ):
+            return self.images
+        channels_last = np.moveaxis(np.stack(arrays), 0, -1)
+        return [replace(self.images[0], data=channels_last)]
+
     @property
     def has_channel_layers(self) -> bool:
         return fuse_as_channels(self.sources, self.recipe)
@@ -95,7 +114,13 @@ class Job:
 
     def size(self) -> ResultSize:
         """Return the result's size, from the headers alone."""
-        start = outline(self.images, self.recipe)
+        images = self.images
+        if len(images) == 1 and not self.recipe.suv:
+            # dask would take long to cut a deep stack into its slices.
+            data = images[0].data
+            blank = np.broadcast_to(np.zeros((), data.dtype), data.shape)
+            images = [replace(images[0], data=blank)]
+        start = outline(images, self.recipe)
         grid, shown = start.layout.grid, self.sources[self.reference].placement
         order = 'tcq' + shown.orientation.order
         shape = tuple(grid.length(a) for a in order if a in grid.axes)

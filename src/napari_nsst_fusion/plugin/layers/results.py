@@ -66,7 +66,7 @@ def fused_layers(
     if output is not None:
         result = _fused_to_disk(job, source_map, height_map, output, overwrite)
     elif (size := job.size()).fits_in_memory:
-        planned = plan(job.images, job.recipe)
+        planned = plan(job.images_to_fuse(), job.recipe)
         result = run(
             planned,
             source_map=source_map,

@@ -87,8 +87,12 @@ def _shown_depth(
 
 def _triangles(known: np.ndarray) -> np.ndarray:
     """Join the known pixels, numbered in order, to their neighbours."""
-    numbers = np.where(known, known.cumsum().reshape(known.shape) - 1, -1)
-    top, bottom = numbers[..., :-1, :], numbers[..., 1:, :]
-    a, b, c, d = top[..., :-1], top[..., 1:], bottom[..., :-1], bottom[..., 1:]
-    corners = np.stack([a, b, c, b, d, c], axis=-1).reshape(-1, 3)
-    return corners[(corners >= 0).all(axis=1)]
+    numbers = known.cumsum(dtype=np.int32).reshape(known.shape) - 1
+    top, bottom, left, right = np.s_[:-1, 1:, :-1, 1:]
+    a, b = np.s_[..., top, left], np.s_[..., top, right]
+    c, d = np.s_[..., bottom, left], np.s_[..., bottom, right]
+    triangles = []
+    for corners in ((a, b, c), (b, d, c)):
+        whole = np.logical_and.reduce([known[at] for at in corners])
+        triangles.append(np.stack([numbers[at][whole] for at in corners], -1))
+    return np.concatenate(triangles)
