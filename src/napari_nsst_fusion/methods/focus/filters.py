@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ...device.arrays import library, on_gpu
-from ...device.kernels import Kernel, each, inlined
+from ...device.kernels import Kernel, compiled, each, inlined
 from ...image import Array
 from ...transform.buffers import work_array
 
@@ -92,10 +92,12 @@ def _blur_at(rows: Any, left: Any, x: Any, right: Any) -> Any:
     return own + (_SIDE * sides + _CORNER * corners)
 
 
-@inlined
-def _blur_around_holes(rows: Any, step: int, target: Array) -> None:
+@compiled
+def _blur_around_holes(planes: Array, row: int, step: int, out: Array) -> None:
     """Work out again the pixels of a row that a missing tap has made NaN."""
-    width = len(target)
+    _, height, width = planes.shape
+    rows = rows_around(planes, row, step)
+    target = out[row // height, row % height]
     for x in range(width - 2 * step):
         middle = index(x + step)
         value = _blur_at(rows, index(x), middle, index(x + 2 * step))
@@ -114,7 +116,7 @@ def _blur(planes: Array, step: int, lines: Array, out: Array) -> None:
     """Sum down the columns into one of `lines`, mirror that, and sum along."""
     count, height, width = planes.shape
     for row in each(count * height):
-        rows = above, level, below = rows_around(planes, row, step)
+        above, level, below = rows_around(planes, row, step)
         line, target = (
             lines[row % len(lines)],
             out[row // height, row % height],
@@ -132,7 +134,7 @@ def _blur(planes: Array, step: int, lines: Array, out: Array) -> None:
             sides = line[x] + line[index(x + 2 * step)]
             target[x] = _SIDE * line[index(x + step)] + _CORNER * sides
         if has_holes:
-            _blur_around_holes(rows, step, target)
+            _blur_around_holes(planes, row, step, out)
 
 
 @inlined
