@@ -13,9 +13,10 @@ import focus_scenes as scenes
 import imageio.v3 as iio
 import numpy as np
 from baselines import CONTROLS
-from reporting import best_seconds, publish_table
+from reporting import publish_table
 from scipy import ndimage
 from skimage import data, feature
+from timings.meters import best_times, one_thread
 
 import napari_nsst_fusion as nf
 
@@ -182,11 +183,10 @@ def heights():
 
 def _picture_alone(images, registration):
     """Leave the aligned frames lazy, as the dock and the command line do."""
-    with nf.execution(workers=1):
-        result = nf.fuse_images(
-            images, preset='focus', registration=registration, lazy=True
-        )
-        return result.compute(sources=())
+    result = nf.fuse_images(
+        images, preset='focus', registration=registration, lazy=True
+    )
+    return result.compute(sources=())
 
 
 def speed():
@@ -201,8 +201,12 @@ def speed():
             config = peer.FocusStackConfig(
                 images=frames, no_align=registration == 'none', workers=1
             )
-            ours = best_seconds(partial(_picture_alone, images, registration))
-            theirs = best_seconds(partial(peer.run, config))
+            jobs = {
+                'ours': partial(_picture_alone, images, registration),
+                'theirs': partial(peer.run, config),
+            }
+            with one_thread():
+                ours, theirs = best_times(jobs).values()
             seconds = (f'{value:.2f}' for value in (ours, theirs))
             rows.append(
                 [f'`{name}`', registration, *seconds, f'{theirs / ours:.1f}']
