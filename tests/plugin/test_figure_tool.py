@@ -1,12 +1,11 @@
 """The dock's Figure button."""
 
 import numpy as np
-from plugin.scans import PLUGIN, allow_losses, mr, pet
+from plugin.scans import PLUGIN, mr, pet
 
 import napari_nsst_fusion as nf
 
 
-@allow_losses
 def test_figures_of_a_new_and_a_reopened_result(use, viewer_model, tmp_path):
     user, file = use(viewer_model, mr(), pet()), tmp_path / 'a.svg'
     user.press('Figure…', file)
@@ -23,6 +22,8 @@ def test_figures_of_a_new_and_a_reopened_result(use, viewer_model, tmp_path):
     assert '.png .pdf .svg' in user.status
 
     user.press('Save…', tmp_path / 'out.ome.tif')
+    # A warning as well would be an error here.
+    assert user.status.startswith('Saved out.ome.tif. OME-TIFF has no')
     viewer_model.open(tmp_path / 'out.ome.tif', plugin=PLUGIN)
     user.dock.figures.layout.native.setCurrentText('Lightbox')
     user.press('Figure…', file)

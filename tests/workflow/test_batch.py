@@ -238,3 +238,10 @@ def test_an_interrupted_batch_keeps_its_finished_rows(study):
     with pytest.raises(KeyboardInterrupt):
         statuses(study, 'x,a.nii,b.nii\ny,a.nii,c.nii\n', on_case=stop)
     assert [row['case'] for row in table_of(study)] == ['x']
+
+
+def test_a_loss_that_cases_share_is_told_once(study):
+    recipe = nf.Recipe(colormap='hot', roles=('anatomical', 'functional'))
+    with pytest.warns(nf.LossWarning, match='rounded') as caught:
+        done = statuses(study, 'x,a.nii,b.nii\ny,a.nii,c.nii\n', recipe)
+    assert (done, len(caught)) == (['fused'] * 2, 1)

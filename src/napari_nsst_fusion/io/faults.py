@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import errno
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +21,33 @@ MAX_FILES = 100_000
 MAX_DECODED_BYTES = 2**32
 
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_LOSSES: ContextVar[list[str] | None] = ContextVar('losses', default=None)
 
 
 class LossWarning(UserWarning):
     """The chosen format could not hold everything in the image."""
+
+
+def report_losses(losses: Sequence[str]) -> None:
+    """Warn whoever called the calling function, unless they are collected."""
+    if (collected := _LOSSES.get()) is not None:
+        collected += losses
+        return
+    for loss in losses:
+        warnings.warn(loss, LossWarning, stacklevel=3)
+
+
+@contextmanager
+def collected_losses() -> Iterator[list[str]]:
+    """Gather this thread's losses, for a caller that tells of them itself.
+
+    A filter of warnings would reach every other thread too.
+    """
+    token = _LOSSES.set(losses := list[str]())
+    try:
+        yield losses
+    finally:
+        _LOSSES.reset(token)
 
 
 def damaged(path: Path, cause: object) -> FusionError:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib.metadata
 import os
-import warnings
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
@@ -66,8 +65,7 @@ def write(
         # The folder may have gained files in the meantime.
         if path.exists() and overwrite:
             found.check_replaceable(path)
-    for loss in losses:
-        warnings.warn(loss, faults.LossWarning, stacklevel=2)
+    faults.report_losses(losses)
     return losses
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,6 +10,7 @@ from .. import io
 from ..errors import FusionError
 from ..image import SpatialImage
 from ..io.channels import WHITE
+from ..io.faults import collected_losses
 from .layers.channels import colour_of, could_be_channels, joined
 from .layers.conversion import Snapshot, snapshot_of
 
@@ -53,7 +53,7 @@ def _write(path: str, image: SpatialImage) -> None:
         io.write(path, image)
         return
     # napari's save dialog swallows Python warnings.
-    with warnings.catch_warnings(action='ignore', category=io.LossWarning):
-        losses = io.write(path, image)
+    with collected_losses() as losses:
+        io.write(path, image)
     if losses:
         show_warning(' '.join(losses))

@@ -11,6 +11,7 @@ from typing import Any
 
 from .. import io
 from ..errors import Cancelled, FusionError, FusionWarning, Keyword
+from ..io.faults import collected_losses, report_losses
 from ..io.formats import BMP, JPEG, OME_ZARR, PNG
 from ..io.formats.registry import stem_of
 from ..lazy.execution import is_lazy
@@ -111,15 +112,18 @@ def run_batch(
         Counter(case.name.casefold() for case in cases),
     )
     batch.folder.prepare(guard)
-    outcomes = []
+    outcomes, losses = [], []
     try:
         for case in cases:
-            outcomes.append(batch.attempt(case))
+            with collected_losses() as own:
+                outcomes.append(batch.attempt(case))
+            losses += own
             if on_case is not None:
                 on_case(outcomes[-1])
     finally:
         if outcomes:
             batch.folder.add_rows(list(map(batch.row, outcomes)))
+    report_losses(list(dict.fromkeys(losses)))
     return outcomes
 
 

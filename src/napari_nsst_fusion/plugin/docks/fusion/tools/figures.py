@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .....workflow.figures.figure import check_figure_name, figure, save_figure
-from .....workflow.outputs import OutputGuard
 from .....workflow.result import FusionResult
 from ....layers.conversion import FUSION_KEY, snapshots
 from ....layers.readout import Readout
-from ....qt.widgets import Choice, ask_path, button
+from ....qt.widgets import Choice, button
 from ....writer import as_one_image
 from .base import Workbench, reported
-from .saving import chosen_result, opened_files
+from .saving import chosen_result, save_as
 
 _FILE_KINDS = 'Figures (*.pdf *.png *.svg)'
 _LAYOUTS: dict[str, dict[str, Any]] = {
@@ -45,13 +42,6 @@ class FigureTool:
     @reported
     def save(self) -> None:
         layers = chosen_result(self._viewer.layers)
-        name = ask_path(self.bench.window, 'Figure', _FILE_KINDS, 'figure.pdf')
-        if not name:
-            return
-        # The dialog has asked before replacing only the name as it was typed.
-        is_as_typed = bool(Path(name).suffix)
-        path = Path(name if is_as_typed else f'{name}.pdf')
-        check_figure_name(path)
         readout, dims = Readout(layers[0]), self._viewer.dims
         options = dict(_LAYOUTS[self.layout.chosen])
         options['frame'] = readout.frame(dims)
@@ -62,19 +52,13 @@ class FigureTool:
         index = readout.index_at(dims.point, dims)
         if index is not None and 'slices' not in options:
             options['point'] = (result.image.affine @ (*index, 1))[:3]
-        opened = opened_files(self._viewer.layers)
-        self.bench.run(
-            partial(_write, path, result, options, opened, is_as_typed),
-            lambda _: self.bench.say(f'Saved {path.name}.'),
-        )
 
+        def write(path: Path, overwrite: bool) -> None:
+            # Loaded here, it does not slow the opening of the dock.
+            from .....workflow.figures import figure as drawing
 
-def _write(
-    path: Path,
-    result: FusionResult,
-    options: dict[str, Any],
-    opened: list[str],
-    overwrite: bool,
-) -> None:
-    OutputGuard(opened).claim(path)
-    save_figure(figure(result, **options), path, overwrite=overwrite)
+            drawing.check_figure_name(path)
+            page = drawing.figure(result, **options)
+            drawing.save_figure(page, path, overwrite=overwrite)
+
+        save_as(self.bench, 'Figure', _FILE_KINDS, ('figure', '.pdf'), write)

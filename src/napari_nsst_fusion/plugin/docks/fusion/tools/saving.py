@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from ..... import io
 from .....errors import FusionError
+from .....io.faults import collected_losses
 from .....io.formats.registry import FORMATS, WRITE_SUFFIXES
 from .....workflow.outputs import OutputGuard
-from ....layers.conversion import CHANNEL_KEY, Snapshot, snapshots
+from ....layers.conversion import CHANNEL_KEY, snapshots
 from ....layers.readout import is_result
 from ....qt.widgets import ask_path, button
 from ....writer import as_one_image
@@ -34,20 +35,38 @@ class SaveTool:
         results = chosen_result(self._layers)
         taken = snapshots(results)
         ending = '.nii.gz' if taken[0].placement.anatomical else '.ome.tif'
-        name = ask_path(self.bench.window, 'Save', _kinds(), f'fused{ending}')
-        if not name:
-            return
-        # The dialog has asked before replacing only the name as it was typed.
-        path = Path(name)
-        is_as_typed = bool(path.suffix)
-        path = path if is_as_typed else Path(name + ending)
-        opened = opened_files(self._layers)
-        self.bench.run(
-            partial(_write, path, taken, opened, is_as_typed),
-            lambda losses: self.bench.say(
-                ' '.join([f'Saved {path.name}.', *losses])
-            ),
-        )
+
+        def write(path: Path, overwrite: bool) -> None:
+            io.write(path, as_one_image(taken), overwrite=overwrite)
+
+        save_as(self.bench, 'Save', _kinds(), ('fused', ending), write)
+
+
+def save_as(
+    bench: Workbench,
+    title: str,
+    kinds: str,
+    suggestion: tuple[str, str],
+    write: Callable[[Path, bool], None],
+) -> None:
+    """Ask for a file, and `write(path, overwrite)` off the GUI thread.
+
+    The `suggestion` is a stem and an ending, which a name without one gets.
+    """
+    if not (name := ask_path(bench.window, title, kinds, ''.join(suggestion))):
+        return
+    # The dialog has asked before replacing only the name as it was typed.
+    is_as_typed = bool(Path(name).suffix)
+    path = Path(name if is_as_typed else name + suggestion[1])
+    opened = _opened_files(bench.window.viewer.layers)
+
+    def work() -> str:
+        OutputGuard(opened).claim(path)
+        with collected_losses() as losses:
+            write(path, is_as_typed)
+        return ' '.join([f'Saved {path.name}.', *losses])
+
+    bench.run(work, bench.say)
 
 
 def chosen_result(layers: Any) -> list[Any]:
@@ -60,7 +79,7 @@ def chosen_result(layers: Any) -> list[Any]:
     return [each for each in results if _whole(each) == _whole(chosen)]
 
 
-def opened_files(layers: Any) -> list[str]:
+def _opened_files(layers: Any) -> list[str]:
     return [
         file
         for layer in layers
@@ -83,10 +102,3 @@ def _kinds() -> str:
         for name, endings in ({'Images': WRITE_SUFFIXES} | by_format).items()
         if endings
     )
-
-
-def _write(
-    path: Path, layers: list[Snapshot], opened: list[str], overwrite: bool
-) -> list[str]:
-    OutputGuard(opened).claim(path)
-    return io.write(path, as_one_image(layers), overwrite=overwrite)
