@@ -188,7 +188,7 @@ def test_missing_data_is_not_black_and_huge_planes_are_averaged(result):
     image = nf.SpatialImage(data, metadata={'value_range': (0, 1)})
     (axes,) = panels(nf.figure(replace(result, image=image, sources=())))
     assert pixels(axes).shape == (4, 2400, 3)
-    assert pixels(axes)[0, :2].tolist() == [[26, 31, 48], [128] * 3]
+    assert pixels(axes)[0, :2].tolist() == [[24, 40, 72], [128] * 3]
 
 
 def test_names_stay_text_and_matplotlib_as_it_was(result, tmp_path):

@@ -7,24 +7,17 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from ..errors import FusionError
 from ..workflow.batch import FAILED, Outcome, run_batch
 from ..workflow.batch_folder import REPORT_NAME, TABLE_NAME
-from ..workflow.cases import Case, read_cases
-from ..workflow.patterns import find_cases, names_a_table
+from ..workflow.cases import Case
+from ..workflow.patterns import cases_from
 from .options import per_source, recipe_from, recipe_inputs
 from .terminal import describe, running, say
 
 
 def run(args: Namespace) -> int:
     recipe = recipe_from(args)
-    tables = args.cases if names_a_table(args.cases) else []
-    if tables:
-        cases = read_cases(tables[0], args.columns, args.encoding)
-    elif args.columns:
-        raise FusionError('--columns is for a CSV file; leave it out.')
-    else:
-        cases = find_cases(args.cases)
+    cases, tables = cases_from(args.cases, args.columns, args.encoding)
     cases = [_with_defaults(case, args) for case in cases]
     counts: Counter[str] = Counter()
 

@@ -174,7 +174,7 @@ def compare_images(
     fusion would find for each image. `stack_axis` splits a single source.
     """
     stored = fused.metadata.get('recipe') or {}
-    recipe = _stored_recipe(stored)
+    recipe = stored_recipe(fused)
     if recipe.suv:
         sources = in_suv(sources)
     if stack_axis is not None or len(sources) == 1:
@@ -299,8 +299,9 @@ def in_order_of(sources: Sequence[SpatialImage], recipe: Recipe) -> Recipe:
     return reordered(recipe, slots, BY_SOURCE)
 
 
-def _stored_recipe(stored: dict[str, Any]) -> Recipe:
-    stored = dict(stored)
+def stored_recipe(fused: SpatialImage) -> Recipe:
+    """Return the recipe that an image carries, or else the default one."""
+    stored = dict(fused.metadata.get('recipe') or {})
     # Scoring needs none of the code of a rule that its maker registered.
     if stored.get('rule') not in RULES:
         stored.pop('rule', None)

@@ -13,6 +13,8 @@ from ..options import Curve, Pair
 from ..recipe import Recipe
 from .arrays import steady_fusion
 
+#: RGB in 0..255. Not black, which would pass for air or for no uptake.
+NO_DATA = (24, 40, 72)
 #: Soft tissue in a CT, and much the same in an MR.
 _NEUTRAL_LEVEL = 0.4
 _LOOK = ('rule', 'lowpass', 'colour', 'colormap')

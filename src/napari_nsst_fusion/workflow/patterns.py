@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..errors import FusionError
-from .cases import Case, CaseSource
+from ..errors import FusionError, Keyword
+from .cases import Case, CaseSource, read_cases
 from .outputs import PathName
 
 _PART = re.compile(r'\{(\w+)\}')
@@ -63,6 +63,25 @@ def find_cases(patterns: Sequence[PathName] | PathName) -> list[Case]:
         for parts in _distinct_cases(matches, names)
     )
     return sorted(cases, key=lambda case: case.name)
+
+
+def cases_from(
+    texts: Sequence[str],
+    columns: Sequence[str] | None = None,
+    encoding: str = 'utf-8-sig',
+) -> tuple[list[Case], list[Path]]:
+    """Return the cases of what a user typed, and the table if that was one.
+
+    The other parameters are those of `read_cases`.
+    """
+    if names_a_table(texts):
+        table = Path(texts[0]).expanduser()
+        return read_cases(table, columns, encoding), [table]
+    if columns:
+        raise FusionError(
+            Keyword('columns'), ' is for a CSV file; leave it out.'
+        )
+    return find_cases(texts), []
 
 
 def names_a_table(texts: Sequence[str]) -> bool:

@@ -12,11 +12,9 @@ from ...io.channels import per_channel
 from ...methods import method_for
 from ...methods.tints import rgb_of, tint_colours
 from ...options import Pair
-from ..legend import ColourBar, ramp_bar, uptake_bars
+from ..legend import NO_DATA, ColourBar, ramp_bar, uptake_bars
 from ..result import FusionResult
 
-#: Not black, which would pass for air or for no uptake.
-_NO_DATA = (0.1, 0.12, 0.19)
 _CHANNEL_COLOURS = ('00FF00', 'FF00FF', '00FFFF', 'FFFF00', 'FF0000', '0000FF')
 _WHITE = np.ones(3)
 
@@ -51,8 +49,8 @@ class Look(NamedTuple):
         )
         missing = np.isnan(levels).all(axis=-1, keepdims=True)
         rgb = np.nan_to_num(levels).clip(0, 1) @ self.colours
-        rgb = np.where(missing, _NO_DATA, rgb.clip(0, 1))
-        return (rgb * 255).round().astype(np.uint8)
+        rgb = np.where(missing, NO_DATA, rgb.clip(0, 1) * 255)
+        return rgb.round().astype(np.uint8)
 
 
 def look_of(

@@ -13,12 +13,13 @@ from PIL import Image
 from ...geometry.sections import Section, cut, normals_of, sections_through
 from ...image import SpatialImage
 from ...methods.colour import luma
+from ..legend import NO_DATA
 
 #: Pixels along the longest side of a volume; a lone plane gets twice as many.
 _SIDE = 240
 #: A larger share of red pixels hides what they are drawn on.
 _MOST_EDGES = 0.04
-_EDGE, _NO_DATA = (255, 64, 48), (24, 40, 72)
+_EDGE = (255, 64, 48)
 
 
 class Picture(NamedTuple):
@@ -120,7 +121,7 @@ def _under(plane: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 
 def _jpeg(plane: np.ndarray) -> str:
-    levels = np.where(np.isnan(plane), _NO_DATA, plane.clip(0, 1) * 255)
+    levels = np.where(np.isnan(plane), NO_DATA, plane.clip(0, 1) * 255)
     Image.fromarray(levels.round().astype(np.uint8)).save(
         file := BytesIO(), 'JPEG', quality=80, subsampling=0
     )

@@ -19,7 +19,7 @@ from ...metrics.inputs import array_names, checked_scale, range_of_each
 from ...options import Pair
 from ...recipe import Recipe
 from ...statistics.ranges import automatic_limits
-from ..comparison import Comparison, compare_images, in_order_of
+from ..comparison import Comparison, compare_images, in_order_of, stored_recipe
 from ..plan import plan
 from ..run import on_unit_scale, run
 
@@ -50,7 +50,7 @@ class Scoring:
                     fused = _on_scale(io.read(results[name]), result_range)
                 else:
                     fused = _fused(sources, name, limits)
-                made = _recipe_of(fused, sources)
+                made = in_order_of(sources, stored_recipe(fused))
                 comparisons[name] = _laid_out(
                     sources, fused, made, limits, mask
                 )
@@ -109,13 +109,6 @@ def _on_scale(fused: SpatialImage, given: Any) -> SpatialImage:
         data=on_unit_scale(fused.data, (scale.low, scale.high)),
         metadata=fused.metadata | {'value_range': (0, 1)},
     )
-
-
-def _recipe_of(fused: SpatialImage, sources: list[SpatialImage]) -> Recipe:
-    stored = dict(fused.metadata.get('recipe') or {})
-    # Its maker may have registered it, and scoring does not need it.
-    stored.pop('rule', None)
-    return in_order_of(sources, Recipe.from_dict(stored))
 
 
 def _laid_out(

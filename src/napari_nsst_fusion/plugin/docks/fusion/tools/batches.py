@@ -145,11 +145,9 @@ def _run(
     typed: list[str], folder: Path, recipe: Recipe, **options: Any
 ) -> list[Outcome]:
     from .....workflow.batch import run_batch
-    from .....workflow.cases import read_cases
-    from .....workflow.patterns import find_cases, names_a_table
+    from .....workflow.patterns import cases_from
 
-    tables = [Path(typed[0]).expanduser()] if names_a_table(typed) else []
-    cases = read_cases(tables[0]) if tables else find_cases(typed)
+    cases, tables = cases_from(typed)
     done: list[Outcome] = []
     outer = copy_context()
 
