@@ -11,6 +11,7 @@ import napari_nsst_fusion as nf
 from napari_nsst_fusion.transform import bands
 from napari_nsst_fusion.transform.bank import filter_bank
 from napari_nsst_fusion.transform.fft import panels
+from napari_nsst_fusion.transform.fft.library_fft import LibraryFft
 
 from . import interfaces, scenes
 from .meters import best_times, cost, milliseconds, peak_megabytes, size
@@ -76,7 +77,10 @@ def band_fft():
         # Past the cache, as a bank's layout decides which FFT it gets.
         make_bank = partial(filter_bank.__wrapped__, (side, side), (6, 10))
         banks = {'Compiled, ms': make_bank()}
-        with mock.patch(f'{filter_bank.__module__}.supports', lambda _: False):
+        with mock.patch(
+            f'{filter_bank.__module__}.fft_under',
+            lambda window, xp, _: LibraryFft(window, xp),
+        ):
             banks['scipy.fft path, ms'] = make_bank()
         jobs = {n: partial(round_trip, planes, b) for n, b in banks.items()}
         jobs['Its FFTs alone, ms'] = partial(

@@ -13,7 +13,7 @@ from napari_nsst_fusion.transform.bands import (
 )
 from napari_nsst_fusion.transform.bank import filter_bank, summing_windows
 from napari_nsst_fusion.transform.borders import filled, mirror_padded
-from napari_nsst_fusion.transform.fft import panels
+from napari_nsst_fusion.transform.fft.library_fft import LibraryFft
 
 SHAPES = [(1, 1), (1, 9), (2, 2), (3, 5), (31, 37), (33, 48), (60, 64)]
 DIRECTIONS = [(6, 10), (2,), (4, 2, 8, 16)]
@@ -126,10 +126,19 @@ def test_sums_of_real_parts_give_the_planes_back(rng, directions):
 
 
 @pytest.mark.parametrize(
-    'shape', [(8, 8), (16, 24), (40, 72), (120, 256), (200, 216)]
+    'shape',
+    [
+        (8, 8),
+        (16, 24),
+        (40, 72),
+        (120, 256),
+        (200, 216),
+        (9, 8),
+        (17, 62),
+        (106, 75),
+    ],
 )
-def test_the_vector_fft_equals_scipy(rng, monkeypatch, shape):
-    assert panels.supports(shape)
+def test_the_compiled_ffts_equal_scipy(rng, monkeypatch, shape):
     planes = rng.random((3, *shape), np.float32)
 
     def through_every_band():
@@ -146,7 +155,10 @@ def test_the_vector_fft_equals_scipy(rng, monkeypatch, shape):
         yield band
 
     fast = list(through_every_band())
-    monkeypatch.setattr(f'{filter_bank.__module__}.supports', lambda _: False)
+    monkeypatch.setattr(
+        f'{filter_bank.__module__}.fft_under',
+        lambda window, xp, _: LibraryFft(window, xp),
+    )
     np.testing.assert_allclose(fast, list(through_every_band()), atol=2e-6)
 
 

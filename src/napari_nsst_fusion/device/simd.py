@@ -80,6 +80,9 @@ class Vector:
         imaginary, real = (negative, self)[::sign]
         return imaginary.shuffled(range(8, 8 + _FLOATS), real)
 
+    def turned(self, cos: Any, sin: Any, sign: int = 1) -> Vector:
+        return self * cos + self.times_i(sign) * sin
+
     def shuffled(
         self, order: Iterable[int], other: Vector | None = None
     ) -> Vector:
@@ -262,6 +265,18 @@ def scaled(_: Any, vector: Any, factors: Any) -> Any:
         return vector * reals
 
     return vector(vector, factors), emitting(emit)
+
+
+@intrinsic
+def turned(_: Any, square: Any, parts: Any, first: Any) -> Any:
+    """Multiply each vector by the next real and imaginary part in `parts`."""
+
+    def emit(square: list[Vector], parts: Memory, first: Any) -> list[Vector]:
+        places = indices(parts.builder, first, first.type(1), _FLOATS)
+        numbers = map(parts.number, places)
+        return [row.turned(next(numbers), next(numbers)) for row in square]
+
+    return square(square, parts, types.intp), emitting(emit)
 
 
 @intrinsic

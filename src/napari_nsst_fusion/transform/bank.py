@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from .fft.library_fft import LibraryFft
-from .fft.panels import supports
-from .fft.vector_fft import VectorFft
+from .fft import Fft, fft_under
 from .windows import band_powers, lowpass_power
 
 
@@ -19,7 +18,7 @@ from .windows import band_powers, lowpass_power
 class Window:
     """A frequency window, which includes the FFT's normalisation."""
 
-    fft: VectorFft | LibraryFft
+    fft: Fft
     #: Standard deviation that unit white noise gives either part of the band.
     noise_gain: float
     #: Of a directional band, counted from the finest.
@@ -45,17 +44,27 @@ class Bank:
 
 @lru_cache(maxsize=12)
 def filter_bank(
-    shape: tuple[int, int], directions: tuple[int, ...], xp: Any = np
+    shape: tuple[int, int],
+    directions: tuple[int, ...],
+    xp: Any = np,
+    rows: int | None = None,
 ) -> Bank:
-    """Return the bank for planes of `shape`, in arrays of the library `xp`."""
+    """Return the bank for planes of `shape`, in arrays of the library `xp`.
+
+    Given `rows`, only so many of a band's are wanted, and the others are 0.
+    """
     bands = tuple(
-        _sparse(power, xp, scale)
+        _sparse(power, xp, scale, rows)
         for scale, power in band_powers(shape, directions)
     )
     low = lowpass_power(shape, len(directions))
-    powers = np.ones(shape), low, (low * _counted_rows(shape)) ** 2
-    whole, lowpass, twice = (_sparse(power, xp) for power in powers)
-    return Bank(whole, lowpass, twice, bands)
+    twice = (low * _counted_rows(shape)) ** 2
+    return Bank(
+        _sparse(np.ones(shape), xp),
+        _sparse(low, xp, rows=rows),
+        _sparse(twice, xp),
+        bands,
+    )
 
 
 @lru_cache(maxsize=12)
@@ -89,7 +98,7 @@ def gaussian_window(shape: tuple[int, int], sigma: float, xp: Any) -> Window:
 
 def _counted_rows(shape: tuple[int, int]) -> np.ndarray:
     """Let half the rows of a real plane's spectrum stand for the others."""
-    rows = np.indices(shape)[0]
+    rows = np.arange(shape[0])[:, None]
     return 1.0 + np.sign(-rows % shape[0] - rows)
 
 
@@ -98,8 +107,11 @@ def _even(response: Any) -> np.ndarray:
     return (response + np.roll(response[::-1, ::-1], 1, (0, 1))) / 2
 
 
-def _sparse(power: np.ndarray, xp: Any, scale: int = -1) -> Window:
-    window = np.sqrt(power * (power > 1e-14) / power.size, dtype=np.float32)
-    vectorised = xp is np and supports(power.shape)
-    fft = VectorFft(window) if vectorised else LibraryFft(window, xp)
+def _sparse(
+    power: np.ndarray, xp: Any, scale: int = -1, rows: int | None = None
+) -> Window:
+    window = np.sqrt(power, dtype=np.float32)
+    window[window < 1e-7] = 0
+    window /= math.sqrt(power.size)
+    fft = fft_under(window, xp, rows or len(window))
     return Window(fft, float(np.sqrt(power.mean() / 2)), scale)

@@ -61,7 +61,7 @@ def nsst(image: Array, *, directions: Sequence[int] = (6, 10)) -> Coefficients:
     xp = library(plane)
     height, width = plane.shape
     doubled = xp.pad(plane, [(0, height), (0, width)], 'symmetric')
-    bank = filter_bank(doubled.shape, counts, xp)
+    bank = filter_bank(doubled.shape, counts, xp, height)
     buffer = complex_buffer(doubled.shape, xp)
     spectrum = spectra_of(doubled, bank.whole)
     left, right = _upper_quadrants(buffer)
@@ -96,7 +96,7 @@ def insst(coefficients: Coefficients) -> Array:
     xp = library(lowpass)
     height, width = lowpass.shape
     doubled = (2 * height, 2 * width)
-    bank = filter_bank(doubled, counts, xp)
+    bank = filter_bank(doubled, counts, xp, height)
     spectrum, buffer = (complex_buffer(doubled, xp, 0) for _ in range(2))
     left, right = _upper_quadrants(buffer)
     left[...] = lowpass

@@ -32,37 +32,41 @@ def band_powers(
     shape: tuple[int, int], directions: tuple[int, ...]
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Yield each band's scale, counted from the finest, and its power."""
+    (y, y_bins, y_taper), (x, x_bins, x_taper) = map(_past_nyquist, shape)
+    angle = _shear_angle(y[:, None], x[None, :]).ravel()
+    taper = np.outer(y_taper, x_taper).astype(np.float32).ravel()
+    bins = (y_bins[:, None] * shape[1] + x_bins).ravel()
     remaining = lowpass_power(shape, len(directions))
     for scale, count in reversed([*enumerate(reversed(directions))]):
         wider = lowpass_power(shape, scale)
         # Doubled, as an analytic band stands for its mirror image too.
-        ring = 2 * np.maximum(wider - remaining, 0)
-        for wedge in wedge_powers(shape, count):
-            yield scale, ring * wedge
+        ring = 2 * np.maximum(wider - remaining, 0, dtype=np.float32)
+        for inside, share in _wedges(angle, count):
+            power = np.zeros(shape, np.float32)
+            np.add.at(power.ravel(), bins[inside], share * taper[inside])
+            yield scale, np.multiply(power, ring, out=power)
         remaining = wider
 
 
-def wedge_powers(shape: tuple[int, int], count: int) -> Iterator[np.ndarray]:
-    """Yield `count` wedges, which with their mirror images sum to one.
+def _wedges(
+    angle: np.ndarray, count: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield which angles are in each wedge, and their shares of it.
 
-    Wedge k is centred k / count of a half turn from the x axis towards the y
-    axis, as measured by shear.
+    With their mirror images the wedges sum to one. Wedge k is centred
+    k / count of a half turn from the x axis towards the y axis.
     """
-    (y, y_bins, y_taper), (x, x_bins, x_taper) = map(_past_nyquist, shape)
-    turn = _shear_angle(y[:, None], x[None, :]).ravel() * count
-    taper = np.outer(y_taper, x_taper).ravel()
-    bins = (y_bins[:, None] * shape[1] + x_bins).ravel()
-    before = np.floor(turn).astype(np.int16)
-    share_of_next = _ramp(turn - before)
-    before %= 2 * count
+    turn = angle * count
+    before = np.floor(turn)
+    share_of_next = _ramp((turn - before).astype(np.float32))
+    before = before.astype(np.int16)
+    before[before < 0] += 2 * count
+    rising = np.flatnonzero(before == 2 * count - 1)
     for wedge in range(count):
         falling = np.flatnonzero(before == wedge)
-        rising = np.flatnonzero(before == (wedge - 1) % (2 * count))
         share = np.r_[1 - share_of_next[falling], share_of_next[rising]]
-        inside = np.r_[falling, rising]
-        yield np.bincount(
-            bins[inside], share * taper[inside], shape[0] * shape[1]
-        ).reshape(shape)
+        yield np.r_[falling, rising], share
+        rising = falling
 
 
 def _ramp(position: np.ndarray) -> np.ndarray:

@@ -1,1 +1,33 @@
-"""FFTs compiled for the vector registers of the processor at hand."""
+"""FFTs under a window, in the quickest way that suits a size and a device."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from ...device.arrays import Array
+from ...device.simd import VECTOR_LENGTH
+from .chirp_fft import ChirpFft
+from .library_fft import LibraryFft
+from .panels import supports
+from .vector_fft import VectorFft
+
+
+class Fft(Protocol):
+    """Each kind lays out its spectra as it likes, and does not normalise."""
+
+    def analyse(self, spectra: Array, band: Array) -> None: ...
+
+    def synthesise(
+        self, band: Array, spectra: Array, adding: bool
+    ) -> None: ...
+
+
+def fft_under(window: np.ndarray, xp: Any, rows: int) -> Fft:
+    """Return FFTs for planes of which only the top `rows` matter."""
+    if xp is np and supports(window.shape):
+        return VectorFft(window)
+    if xp is np and min(rows, *window.shape) >= VECTOR_LENGTH:
+        return ChirpFft(window, rows)
+    return LibraryFft(window, xp)

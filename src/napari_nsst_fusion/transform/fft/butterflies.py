@@ -85,11 +85,7 @@ def _rotated(value: Vector, turns: float, sign: int) -> Vector:
     if turns == 0.25:
         return value.times_i(sign)
     angle = 2 * math.pi * turns
-    return _twiddled(value, math.cos(angle), math.sin(angle), sign)
-
-
-def _twiddled(value: Vector, cos: Any, sin: Any, sign: int) -> Vector:
-    return value * cos + value.times_i(sign) * sin
+    return value.turned(math.cos(angle), math.sin(angle), sign)
 
 
 def _square_dft(sign: int) -> Any:
@@ -111,7 +107,7 @@ def _butterfly(
         # One at a time, so that few registers are taken at once.
         yield next(values)
         for value in values:
-            yield _twiddled(value, next(parts), next(parts), sign)
+            yield value.turned(next(parts), next(parts), sign)
 
     values: Iterator[Vector] = map(panel.load, lines)
     if sign > 0:

@@ -15,9 +15,11 @@ import numpy as np
 from ...device.kernels import compiled, inlined
 from ...device.simd import (
     VECTOR_LENGTH,
+    clear,
     load_square,
     prefetch,
     store_square,
+    turned,
 )
 from .butterflies import (
     RADICES,
@@ -37,16 +39,16 @@ _CACHED = 2**17
 
 def fast_length(at_least: int) -> int:
     """Return the next side length that this FFT handles well."""
-    length = _supported_length(at_least)
+    length = supported_length(at_least)
     # Columns whose stride is a large power of two evict one another.
-    return _supported_length(length + 1) if length % 256 == 0 else length
+    return supported_length(length + 1) if length % 256 == 0 else length
 
 
 def supports(shape: tuple[int, ...]) -> bool:
-    return all(_supported_length(length) == length for length in shape)
+    return all(supported_length(length) == length for length in shape)
 
 
-def _supported_length(at_least: int) -> int:
+def supported_length(at_least: int) -> int:
     """Return the next multiple of eight with no prime factor above five."""
     # Any such number divides a high enough power of 2 * 3 * 5.
     lengths = itertools.count(
@@ -70,6 +72,18 @@ def plan(length: int) -> Plan:
         np.exp(1j * angles).astype(np.complex64).view(np.float32),
         squares.reshape([radix for radix, *_ in passes]).T.flatten(),
     )
+
+
+def line_order(length: int) -> np.ndarray:
+    """Return which output each line holds between the steps of `convolve`."""
+    rows = plan(length)[2].argsort()
+    return (rows[:, None] + len(rows) * np.arange(_LINE)).ravel()
+
+
+@inlined
+def clear_lines(panel: Any, first: int, stop: int) -> None:
+    for line in range(first, stop):
+        clear(panel, line * _LINE)
 
 
 @inlined
@@ -98,7 +112,7 @@ def forward(source: Any, top: int, stride: int, fft: Plan, panel: Any) -> None:
 
 @inlined
 def inverse_in_place(panel: Any, fft: Plan) -> None:
-    """Leave the lines in an order that only `forward_in_place` knows."""
+    """Leave the lines in the order that `forward_in_place` takes them."""
     passes, roots, squares = fft
     _inverse_passes(panel, len(squares) * _SQUARE, passes, roots)
     for at in range(0, len(squares) * _SQUARE, _SQUARE):
@@ -112,6 +126,18 @@ def forward_in_place(panel: Any, fft: Plan) -> None:
     for at in range(0, len(squares) * _SQUARE, _SQUARE):
         lines = forward_square(load_square(panel, at, _LINE))
         store_square(panel, at, _LINE, lines)
+    _forward_passes(panel, len(squares) * _SQUARE, passes, roots)
+
+
+@inlined
+def convolve(panel: Any, fft: Plan, factors: Any) -> None:
+    """Multiply the panel's inverse FFT by `factors`, and transform it back."""
+    passes, roots, squares = fft
+    _inverse_passes(panel, len(squares) * _SQUARE, passes, roots)
+    for i in range(len(squares)):
+        lines = inverse_square(load_square(panel, i * _SQUARE, _LINE))
+        lines = forward_square(turned(lines, factors, 2 * i * _LINE))
+        store_square(panel, i * _SQUARE, _LINE, lines)
     _forward_passes(panel, len(squares) * _SQUARE, passes, roots)
 
 

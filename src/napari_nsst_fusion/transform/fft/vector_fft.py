@@ -19,7 +19,6 @@ from ...device.kernels import compiled, inlined
 from ...device.simd import (
     SPLIT,
     VECTOR_LENGTH,
-    clear,
     load,
     load_square,
     prefetch,
@@ -29,7 +28,7 @@ from ...device.simd import (
     transposed,
 )
 from ..buffers import scratch
-from .panels import Plan, forward, inverse, plan
+from .panels import Plan, clear_lines, forward, inverse, plan
 
 _LINE = VECTOR_LENGTH
 #: For each strip that is in use, its top row and its first line; then for each
@@ -124,7 +123,7 @@ def inverse_rows(
     width, stride = middle.shape
     for strip in range(len(tops)):
         first = tops[strip] * width
-        _clear(panel, 0, width)
+        clear_lines(panel, 0, width)
         for i in range(starts[strip], starts[strip + 1]):
             line = lines[np.uintp(i)]
             bins = load(spectrum, first + line)
@@ -163,11 +162,11 @@ def fetch_columns(
     """Fill a panel with eight columns, which are 0 in the other rows."""
     stride, filled = middle.shape[1], 0
     for strip in range(len(tops)):
-        _clear(panel, filled, tops[strip])
+        clear_lines(panel, filled, tops[strip])
         square = load_square(middle, x * stride + strip * _LINE, stride)
         store_square(panel, tops[strip] * _LINE, _LINE, transposed(square))
         filled = tops[strip] + _LINE
-    _clear(panel, filled, height)
+    clear_lines(panel, filled, height)
 
 
 @inlined
@@ -176,9 +175,3 @@ def put_columns(panel: Any, tops: Any, middle: Any, x: int) -> None:
     for strip in range(len(tops)):
         square = transposed(load_square(panel, tops[strip] * _LINE, _LINE))
         store_square(middle, x * stride + strip * _LINE, stride, square)
-
-
-@inlined
-def _clear(panel: Any, first: int, stop: int) -> None:
-    for line in range(first, stop):
-        clear(panel, line * _LINE)
