@@ -60,8 +60,7 @@ def supported_length(at_least: int) -> int:
 @lru_cache(maxsize=64)
 def plan(length: int) -> Plan:
     passes, angles, span = [], np.empty(0), length
-    while span > VECTOR_LENGTH:
-        radix = next(r for r in RADICES if span % (r * VECTOR_LENGTH) == 0)
+    for radix in _radices(length // VECTOR_LENGTH):
         powers = np.outer(np.arange(span // radix), np.arange(1, radix))
         passes.append((radix, span // radix * VECTOR_LENGTH, 2 * angles.size))
         angles = np.append(angles, 2 * np.pi / span * powers)
@@ -72,6 +71,17 @@ def plan(length: int) -> Plan:
         np.exp(1j * angles).astype(np.complex64).view(np.float32),
         squares.reshape([radix for radix, *_ in passes]).T.flatten(),
     )
+
+
+@lru_cache(maxsize=256)
+def _radices(product: int) -> list[int]:
+    """Return the quickest factors; small ones first suit the cache best."""
+    ways = (
+        sorted([radix, *_radices(product // radix)])
+        for radix in RADICES
+        if product % radix == 0
+    )
+    return min(ways, key=lambda way: sum(RADICES[r] for r in way), default=[])
 
 
 def line_order(length: int) -> np.ndarray:
