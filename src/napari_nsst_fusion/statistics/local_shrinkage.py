@@ -44,7 +44,7 @@ class LocalShrinkage(NamedTuple):
         xp, down = library(band), _STEP * band.shape[-1]
         if change is None:
             change = xp.zeros(band.shape, np.float32)
-        energies = scratch(band.size, np.float32, xp)
+        energies = scratch(band.nbytes, xp).view(np.float32)[: band.size]
         _find_energies(energies, band.reshape(-1))
         inner = slice(down + _STEP, -down - _STEP)
         _shrink(

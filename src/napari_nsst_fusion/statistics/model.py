@@ -29,14 +29,12 @@ _MIN_COEFFICIENTS = 32
 #: Noise below this, in a band of a source in 0..1, is rounding error.
 _NEGLIGIBLE = 1e-5
 
-Shrinkage = MapShrinkage | LocalShrinkage
-
 
 class Denoiser(NamedTuple):
     """What to do about the noise in one channel of a source."""
 
     #: Coarse to fine. None leaves a band as it is.
-    bands: tuple[Shrinkage | None, ...]
+    bands: tuple[MapShrinkage | LocalShrinkage | None, ...]
     floor: RicianFloor | None = None
 
 

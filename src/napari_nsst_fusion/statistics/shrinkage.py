@@ -67,7 +67,9 @@ class MapShrinkage(NamedTuple):
             _shrink(numbers.view(np.float32), spline)
         else:
             shrink_vectors(
-                numbers.view(SPLIT), spline, scratch(_AT_ONCE, SPLIT)
+                numbers.view(SPLIT),
+                spline,
+                scratch(_AT_ONCE * band.itemsize).view(SPLIT),
             )
         if change is not None:
             change += band.real

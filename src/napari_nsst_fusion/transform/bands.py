@@ -20,10 +20,7 @@ from .buffers import work_array
 def complex_buffer(
     shape: tuple[int, ...], xp: Any, fill: float | None = None
 ) -> Array:
-    buffer = work_array(shape, np.complex64, xp)
-    if fill is not None:
-        buffer.view(np.float32).fill(fill)
-    return buffer
+    return work_array(shape, np.complex64, xp, fill)
 
 
 def spectra_of(planes: Array, window: Window) -> Array:

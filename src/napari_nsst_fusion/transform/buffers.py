@@ -17,8 +17,8 @@ from ..image import Array
 
 #: Enough for a tile of two sources; what is larger is allocated afresh.
 _MAX_SPARE_BYTES = 32 * 2**20
-#: Enough for the FFT of a tile. Pages that are never touched cost nothing.
-_SCRATCH_BYTES = 4 * 2**20
+#: Enough for the FFTs of a tile. Pages that are never touched cost nothing.
+_SCRATCH_BYTES = 8 * 2**20
 _CACHE_LINE = 64
 _THREAD = threading.local()
 
@@ -31,7 +31,10 @@ def work_array(
     Its memory goes back to this thread's spares when its last view is gone.
     """
     array = _recycled(shape, dtype) if xp is np else xp.empty(shape, dtype)
-    if fill is not None:
+    if fill == 0:
+        # As bytes, it is several times as quick.
+        array.view(np.uint8).fill(0)
+    elif fill is not None:
         array.fill(fill)
     return array
 
@@ -56,11 +59,10 @@ def _recycled(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     return array.reshape(shape)
 
 
-def scratch(count: int, dtype: Any, xp: Any = np) -> Array:
-    """Like `work_array` but quicker, as it lasts only until the next call."""
-    nbytes = count * np.dtype(dtype).itemsize
+def scratch(nbytes: int, xp: Any = np) -> Array:
+    """Return at least so many bytes, which last until the next call."""
     if xp is not np or nbytes > _SCRATCH_BYTES:
-        return work_array((count,), dtype, xp)
+        return work_array((nbytes,), np.uint8, xp)
     if not hasattr(_THREAD, 'scratch'):
         _THREAD.scratch = work_array((_SCRATCH_BYTES,), np.uint8)
-    return _THREAD.scratch[:nbytes].view(dtype)
+    return _THREAD.scratch

@@ -23,7 +23,7 @@ from .rules import DetailRule, EnergyMax
 from .streaming import stream_energy_max
 
 if TYPE_CHECKING:
-    from ...statistics.model import Denoiser, Shrinkage
+    from ...statistics.model import Denoiser
     from .method import Shearlet
 
 
@@ -40,7 +40,7 @@ class Bands:
         xp, self._directions = library(planes), method.recipe.directions
         self.bank = filter_bank(planes.shape[2:], self._directions, xp)
         self.spectra = spectra_of(planes, self.bank.whole)
-        self._weights, self._denoisers = weights, denoisers
+        self._weights, self.denoisers = weights, denoisers
         least = weights.min(axis=(1, 2, 3)).tolist()
         self.muted = [i for i, weight in enumerate(least) if weight < 1]
         # What shrinkage changes in the finest scale, and in all others.
@@ -50,14 +50,12 @@ class Bands:
             if denoiser and method.rule.has_base
         }
 
-    def shrinkages(self, number: int) -> list[Shrinkage | None]:
-        return [own and own.bands[number] for own in self._denoisers]
-
     def fill(self, bands: Array, number: int) -> Array:
         """Return `bands`, filled with one band of every source."""
         window = self.bank.bands[number]
         # Source by source, so that a band is still in the cache.
-        for i, shrinkage in enumerate(self.shrinkages(number)):
+        for i, denoiser in enumerate(self.denoisers):
+            shrinkage = denoiser and denoiser.bands[number]
             analyse(self.spectra[i], window, bands[i])
             if shrinkage and i in self._changes:
                 shrinkage.apply(
@@ -88,7 +86,15 @@ def fuse_detail(
     """
     xp, shape, kind = library(bands.spectra), bands.spectra.shape, method.rule
     windows = bands.bank.bands
-    buffer, fused = complex_buffer(shape, xp), complex_buffer(shape[1:], xp, 0)
+    fused = complex_buffer(shape[1:], xp, 0)
+    if (
+        kind is EnergyMax
+        and shares is None
+        and not bands.muted
+        and stream_energy_max(bands.spectra, windows, bands.denoisers, fused)
+    ):
+        return fused, kind([], method.sources)
+    buffer = complex_buffer(shape, xp)
     guiding = {min(scale, windows[0].scale) for scale in kind.guide_scales}
     # Guides come first, so that one of them can lie in the shared buffer.
     numbers = sorted(
@@ -100,13 +106,8 @@ def fuse_detail(
         if windows[number].scale in guiding
     ]
     rule = kind(guides, method.sources)
-    plain = kind is EnergyMax and shares is None and not bands.muted
     for number in numbers:
         window = windows[number]
-        if plain and stream_energy_max(
-            bands.spectra, window, bands.shrinkages(number), fused
-        ):
-            continue
         offered = guides.pop(0) if guides else bands.fill(buffer, number)
         # Choosing overwrites the first source's band.
         first = offered[0] if shares is None else offered[0].copy()

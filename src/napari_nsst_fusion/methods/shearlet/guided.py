@@ -99,9 +99,8 @@ def _shared(
     if len(anatomy) < 2:
         return xp.zeros_like(energies[0])
     agreements = work_array((len(anatomy), *energies.shape[1:]), f32, xp, 0)
-    products = work_array(energies.shape[1:], f32, xp)
     for (a, i), (b, j) in itertools.combinations(enumerate(anatomy), 2):
-        products.fill(0)
+        products = work_array(energies.shape[1:], f32, xp, 0)
         for bands in guide_bands:
             add_products(products, bands[i], bands[j])
         agreements[a] += products

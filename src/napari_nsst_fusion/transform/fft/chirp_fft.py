@@ -83,7 +83,7 @@ class ChirpFft:
     def _shared(self) -> Any:
         panel = max(len(chirp[2]) // 2 for chirp in self._inverse) * _LINE
         middle = len(self._groups[0]) * len(self._strips[1]) * _LINE**2
-        room = scratch(panel + middle, SPLIT)
+        room = scratch((panel + middle) * SPLIT().itemsize).view(SPLIT)
         return self._strips, *self._groups, room[:panel], room[panel:]
 
 

@@ -10,7 +10,6 @@ transposed.
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -34,6 +33,8 @@ _LINE = VECTOR_LENGTH
 #: For each strip that is in use, its top row and its first line; then for each
 #: line, its place in the strip and the window's values.
 Strips = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+#: A window, and the plans down and across its planes.
+Tables = tuple[Strips, Plan, Plan]
 
 
 class VectorFft:
@@ -42,54 +43,63 @@ class VectorFft:
     def __init__(self, window: np.ndarray) -> None:
         height, width = window.shape
         by_strip = window.reshape(-1, _LINE, width)
-        strips, columns = np.nonzero(by_strip.any(axis=1))
-        used, starts = np.unique(strips, return_index=True)
-        self.strips: Strips = (
+        rows, columns = np.nonzero(by_strip.any(axis=1))
+        used, starts = np.unique(rows, return_index=True)
+        strips = (
             used * _LINE,
-            np.append(starts, len(strips)),
+            np.append(starts, len(rows)),
             (columns * _LINE).astype(np.uint32),
-            np.ascontiguousarray(by_strip[strips, :, columns]),
+            np.ascontiguousarray(by_strip[rows, :, columns]),
         )
-        self.plans = plan(height), plan(width)
-        self.panel_size = max(height, width) * _LINE
-        # An odd number of lines, so that a column does not evict itself.
-        self.middle_shape = width, (len(used) | 1) * _LINE
+        self.tables: Tables = strips, plan(height), plan(width)
+        #: What `workspace` takes for one source.
+        self.room_bytes = (
+            8 * _LINE * (max(height, width) + width * (len(used) | 1))
+        )
+        self._stack = -1, height, width
 
     def analyse(self, spectra: np.ndarray, band: np.ndarray) -> None:
-        _windowed_ifft2(*self._arguments(spectra, band))
+        _windowed_ifft2(
+            spectra.reshape(self._stack),
+            band.reshape(self._stack),
+            self.tables,
+            scratch(self.room_bytes),
+        )
 
     def synthesise(
         self, band: np.ndarray, spectra: np.ndarray, adding: bool
     ) -> None:
-        planes = np.ascontiguousarray(band)
-        _windowed_fft2(*self._arguments(spectra, planes), adding)
-
-    def _arguments(self, spectra: np.ndarray, planes: np.ndarray) -> Any:
-        room = scratch(self.panel_size + math.prod(self.middle_shape), SPLIT)
-        planes = planes.reshape(-1, *planes.shape[-2:])
-        return (
-            spectra.view(SPLIT).reshape(len(planes), -1),
-            planes,
-            self.strips,
-            *self.plans,
-            room[: self.panel_size],
-            room[self.panel_size :].reshape(self.middle_shape),
+        _windowed_fft2(
+            spectra.reshape(self._stack),
+            np.ascontiguousarray(band).reshape(self._stack),
+            self.tables,
+            scratch(self.room_bytes),
+            adding,
         )
 
 
 @compiled
+def workspace(room: Any, tables: Tables, count: int) -> Any:
+    """Cut bytes into `count` panels, and as many `middle` arrays."""
+    strips, down, across = tables
+    height, width = len(down[2]) * _LINE, len(across[2]) * _LINE
+    # An odd number of lines, so that a column does not evict itself.
+    stride = (len(strips[0]) | 1) * _LINE
+    numbers, edge = room.view(SPLIT), count * max(height, width) * _LINE
+    middles = numbers[edge : edge + count * width * stride]
+    return numbers[:edge].reshape(count, -1), middles.reshape(count, width, -1)
+
+
+@compiled
 def _windowed_ifft2(
-    spectra: Any,
-    planes: Any,
-    strips: Strips,
-    down: Plan,
-    across: Plan,
-    panel: Any,
-    middle: Any,
+    spectra: Any, planes: Any, tables: Tables, room: Any
 ) -> None:
     count, height, width = planes.shape
+    strips, down, across = tables
+    panels, middles = workspace(room, tables, 1)
+    panel, middle = panels[0], middles[0]
     for i in range(count):
-        inverse_rows(spectra[i], strips, across, panel, middle)
+        inverse_rows(spectra[i].view(SPLIT), strips, across, panel, middle)
         for x in range(0, width, _LINE):
             fetch_columns(middle, x, strips[0], height, panel)
             inverse(panel, down, planes, i * height * width + x, width)
@@ -97,21 +107,18 @@ def _windowed_ifft2(
 
 @compiled
 def _windowed_fft2(
-    spectra: Any,
-    planes: Any,
-    strips: Strips,
-    down: Plan,
-    across: Plan,
-    panel: Any,
-    middle: Any,
-    adding: bool,
+    spectra: Any, planes: Any, tables: Tables, room: Any, adding: bool
 ) -> None:
     count, height, width = planes.shape
+    strips, down, across = tables
+    panels, middles = workspace(room, tables, 1)
+    panel, middle = panels[0], middles[0]
     for i in range(count):
         for x in range(0, width, _LINE):
             forward(planes, i * height * width + x, width, down, panel)
             put_columns(panel, strips[0], middle, x)
-        forward_rows(middle, strips, across, panel, spectra[i], adding)
+        spectrum = spectra[i].view(SPLIT)
+        forward_rows(middle, strips, across, panel, spectrum, adding)
 
 
 @compiled
