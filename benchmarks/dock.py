@@ -25,14 +25,14 @@ CHUNK = 512
 class Window:
     """A viewer whose docks are timed; then another that has no plugin."""
 
-    def __init__(self, add_sources):
-        self._add_sources, self.docks = add_sources, []
+    def __init__(self, paths):
+        self._paths, self.docks = paths, []
         self._start()
         self.steps = Steps()
 
     def _start(self):
         self.viewer = new_viewer()
-        self._add_sources(self.viewer)
+        self.viewer.open(self._paths, plugin=PLUGIN)
         Clock().measure()
 
     def time(self, name, action=None, alone=None):
@@ -92,6 +92,12 @@ def new_viewer():
     return viewer
 
 
+def add_letter(viewer):
+    from napari.components.overlays import TextOverlay
+
+    viewer.canvas.overlays['letter'] = TextOverlay(text='L', visible=True)
+
+
 def add_copy(viewer, layer):
     from napari.layers import Layer
 
@@ -112,9 +118,15 @@ def volumes(depth):
     ]
 
 
-def add_volumes(viewer):
-    for data, name in zip(volumes(256), ('MR', 'PT'), strict=True):
-        viewer.add_image(data, name=name, metadata={'modality': name})
+def scan_pair(folder):
+    """Save the volumes as scans, whose sides the reading dock marks."""
+    import nibabel
+    import numpy as np
+
+    paths = [f'{folder}/{name}.nii' for name in ('t1', 'pet')]
+    for path, data in zip(paths, volumes(256), strict=True):
+        nibabel.Nifti1Image(data.T, np.eye(4)).to_filename(path)
+    return paths
 
 
 def open_fusion(window):
@@ -158,6 +170,9 @@ def fusing(window, repeats):
         )
         if dock.runner.busy:
             window.time('cancel', dock.cancel, window.redraw)
+    # As a run of scans would open it.
+    window.open('Reading')
+    window.time('marking the sides', alone=lambda: add_letter(window.viewer))
     window.time(
         'a whole run, with adding its layer',
         dock.fuse,
@@ -173,7 +188,7 @@ def reading(window, result, repeats):
 
     window.open('Fusion metrics')
     window.time('scoring the result', alone=window.redraw)
-    dock = window.open('Reading')
+    dock = window.docks[-2]
 
     def show_crosshair():
         window.viewer.scene.overlays['crosshair'].visible = True
@@ -184,6 +199,7 @@ def reading(window, result, repeats):
         add_copy(model, layer)
         model.dims.ndisplay = ndisplay
         model.scene.overlays['crosshair'].visible = True
+        model.cursor.position = model.dims.point
         window.viewer.window.add_dock_widget(canvas, area='bottom')
         others.append(canvas)
 
@@ -197,7 +213,7 @@ def reading(window, result, repeats):
         others[0].viewer.layers.clear()
 
     window.time('going to the hottest', dock.go_to_hottest, show_crosshair)
-    others, uptake = [], window.viewer.layers['PT']
+    others, uptake = [], window.viewer.layers['pet']
     window.time(
         'showing three planes',
         partial(setattr, dock.linked, 'value', True),
@@ -229,8 +245,8 @@ def inspecting(window):
     bands = dock.layer
 
 
-def responsiveness(repeats):
-    window = Window(add_volumes)
+def responsiveness(folder, repeats):
+    window = Window(scan_pair(folder))
     window.time('a full garbage collection', gc.collect)
     reading(window, fusing(window, repeats), repeats)
     inspecting(window)
@@ -240,7 +256,9 @@ def responsiveness(repeats):
 def overhead(repeats):
     import napari_nsst_fusion as nf
 
-    add_volumes(viewer := new_viewer())
+    viewer = new_viewer()
+    for data, name in zip(volumes(256), ('MR', 'PT'), strict=True):
+        viewer.add_image(data, name=name, metadata={'modality': name})
     layers, clock = list(viewer.layers), Clock()
     _, dock = viewer.window.add_plugin_dock_widget(PLUGIN, 'Fusion')
     dock.view.chosen = None
@@ -320,8 +338,7 @@ def huge_images(folder, side, repeats):
     import numpy as np
     import psutil
 
-    paths = huge_pair(folder, side)
-    window = Window(lambda viewer: viewer.open(paths, plugin=PLUGIN))
+    window = Window(huge_pair(folder, side))
     open_fusion(window)
     places = np.random.default_rng(0)
     # A view holds the most pixels at about 1.4 times a level's factor.
@@ -388,7 +405,7 @@ def main():
         if arguments.huge:
             huge_images(folder, arguments.huge, max(arguments.repeats // 4, 1))
         else:
-            responsiveness(arguments.repeats)
+            responsiveness(folder, arguments.repeats)
             overhead(max(arguments.repeats // 7, 1))
 
 

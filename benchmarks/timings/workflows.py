@@ -14,7 +14,7 @@ import numpy as np
 from scipy import ndimage
 
 import napari_nsst_fusion as nf
-from napari_nsst_fusion.plugin.docks.metrics import MetricsDock
+from napari_nsst_fusion.plugin.docks.metrics.dock import MetricsDock
 from napari_nsst_fusion.plugin.docks.reading.dock import ReadingDock
 from napari_nsst_fusion.workflow.batch import run_batch
 from napari_nsst_fusion.workflow.comparison import compare_result

@@ -26,7 +26,7 @@ contributions:
       python_name: napari_nsst_fusion.plugin.docks.fusion.dock:FusionDock
     - id: napari-nsst-fusion.metrics
       title: Score a fusion
-      python_name: napari_nsst_fusion.plugin.docks.metrics:MetricsDock
+      python_name: napari_nsst_fusion.plugin.docks.metrics.dock:MetricsDock
     - id: napari-nsst-fusion.reading
       title: Read a fusion in its sources' units
       python_name: napari_nsst_fusion.plugin.docks.reading.dock:ReadingDock

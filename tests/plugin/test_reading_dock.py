@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QApplication
 
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.io.formats.dicom.suv import SUV_KEY, SuvFactors
-from napari_nsst_fusion.plugin.docks.metrics import MetricsDock
+from napari_nsst_fusion.plugin.docks.metrics.dock import MetricsDock
 from napari_nsst_fusion.plugin.docks.reading.dock import ReadingDock
 from napari_nsst_fusion.plugin.layers.directions import side_letters
 from napari_nsst_fusion.plugin.layers.readout import number

@@ -13,16 +13,28 @@ from .sliders import data_to_world
 _SIDES = ('middle_right', 'middle_left', 'top_center', 'bottom_center')
 
 
-def mark_sides(viewer: Any, font_size: float | None = None) -> None:
-    """Write the letters of the top scan at the edges of the canvas."""
+def add_mark(viewer: Any, font_size: float | None = None) -> bool:
+    """Add one of the marks that are lacking; return whether one was.
+
+    napari takes about a tenth of a second to set each one up.
+    """
     from napari.components.overlays import TextOverlay
 
+    overlays = viewer.canvas.overlays
+    for side, text in side_letters(viewer).items():
+        if text and (name := f'{FUSION_KEY}_{side}') not in overlays:
+            overlays[name] = TextOverlay(position=side, font_size=font_size)
+            mark_sides(viewer)
+            return True
+    return False
+
+
+def mark_sides(viewer: Any) -> None:
+    """Write the letters of the top scan in the marks at the canvas's edges."""
     overlays, letters = viewer.canvas.overlays, side_letters(viewer)
     for side in _SIDES:
-        name, text = f'{FUSION_KEY}_{side}', letters.get(side, '')
-        if text and name not in overlays:
-            overlays[name] = TextOverlay(position=side, font_size=font_size)
-        if name in overlays:
+        if (name := f'{FUSION_KEY}_{side}') in overlays:
+            text = letters.get(side, '')
             overlays[name].text, overlays[name].visible = text, bool(text)
 
 

@@ -185,7 +185,8 @@ class MetricsDock(WatchingDock):
 
     def _on_inserted(self, event: Any) -> None:
         self._adopt(event.value)
-        self.refresh_soon()
+        # Scoring would slow the adding of a run's other layers, so it waits.
+        self.pending.start()
 
     def _on_removed(self, event: Any) -> None:
         event.value.events.disconnect(self)

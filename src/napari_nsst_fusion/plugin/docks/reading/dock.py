@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QDockWidget, QGridLayout, QMainWindow, QWidget
 from ....errors import FusionError
 from ....workflow.measuring import Original, Peak
 from ...layers.conversion import MADE_KEY
-from ...layers.directions import mark_sides, unmark_sides
+from ...layers.directions import add_mark, mark_sides, unmark_sides
 from ...layers.readout import Readout, is_result, quantity, result_in_view
 from ...qt.runner import Runner
 from ...qt.watching import WatchingDock
@@ -130,6 +130,8 @@ class ReadingDock(WatchingDock):
 
     def refresh(self) -> None:
         mark_sides(self.viewer)
+        if add_mark(self.viewer):
+            self.refresh_soon()
         layer = result_in_view(self.viewer)
         if layer is not (self.readout and self.readout.layer):
             self._read(layer)

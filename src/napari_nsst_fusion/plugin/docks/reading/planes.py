@@ -16,7 +16,7 @@ from ....lazy.execution import is_lazy
 from ....methods.scale import source_values
 from ....workflow.measuring import Original, is_projection
 from ...layers.conversion import PLACEMENT_KEY, image_to_layer_data
-from ...layers.directions import mark_sides
+from ...layers.directions import add_mark, mark_sides
 from ...layers.readout import Readout
 
 _LOOK = ('contrast_limits', 'gamma', 'colormap', 'interpolation2d')
@@ -66,7 +66,7 @@ class Pane(QtViewer):
         self._mark()
 
     def _mark(self) -> None:
-        mark_sides(self.viewer, font_size=8)
+        mark_sides(self.viewer)
 
 
 class Planes(QWidget):
@@ -104,8 +104,9 @@ class Planes(QWidget):
         if (pane := self.panes[_PROJECTION]).subject != projected:
             pane.subject = projected
             self._project(pane, readout, source)
+            return True
         self.follow()
-        return False
+        return any(add_mark(pane.viewer, font_size=8) for pane in self.panes)
 
     def release_more(self) -> bool:
         """Close the last pane."""
