@@ -15,9 +15,8 @@ from ..geometry.alignment import Alignment, align, lay_out
 from ..geometry.extents import cropped
 from ..geometry.placement import at_one_depth, source_labels
 from ..image import Array, SpatialImage
-from ..lazy.execution import is_lazy
 from ..lazy.memory import sliced
-from ..lazy.tiling import Request
+from ..lazy.tiling import Blocks, Request
 from ..methods import method_for
 from ..methods.base import Source
 from ..methods.overlay import Overlay
@@ -83,23 +82,32 @@ class Comparison:
 
     def unit_sources(self) -> list[Array]:
         """Return the sources in 0..1, each with a last axis of channels."""
-        unit = []
-        for source, given in zip(self.sources, self.data_range, strict=False):
-            scaled = _to_unit(source, checked_scale(source, given, 'a source'))
-            grey = scaled.ndim == len(self.axes)
-            unit.append(sliced(scaled, np.s_[..., None]) if grey else scaled)
-        return unit
+        return list(map(_to_unit, self._with_channels(), self._scales()))
 
     def controls(self) -> dict[str, Comparison]:
         """Return the same sources, fused in each of the simplest ways."""
-        unit, ranges = self.unit_sources(), (*self.data_range[:-1], (0.0, 1.0))
-        controls = {}
-        for name, control in controls_for(self.roles, unit).items():
-            fused = control(unit)
+        sources, scales = self._with_channels(), self._scales()
+        ranges, controls = (*self.data_range[:-1], (0.0, 1.0)), {}
+        blocks = Blocks.of(sources, 0, Request())
+        for name, control in controls_for(self.roles, sources).items():
+            # One task for a block, where arithmetic on dask would make ten.
+            step = blocks.measure(partial(_fused, control, scales), sources)
+            pixels = [np.zeros((1, 1, 1, s.shape[-1]), 'f4') for s in sources]
+            fused = blocks.assemble(step, control(pixels).shape[-1])
             if fused.shape[-1] == 1:
                 fused = sliced(fused, np.s_[..., 0])
             controls[name] = replace(self, fused=fused, data_range=ranges)
         return controls
+
+    def _with_channels(self) -> list[Array]:
+        return [
+            sliced(s, np.s_[..., None]) if s.ndim == len(self.axes) else s
+            for s in self.sources
+        ]
+
+    def _scales(self) -> list[Scale]:
+        pairs = zip(self.sources, self.data_range, strict=False)
+        return [checked_scale(*pair, 'a source') for pair in pairs]
 
     def _arguments(self) -> dict[str, Any]:
         colour = any(
@@ -118,7 +126,7 @@ class Comparison:
 def controls_for(
     roles: Sequence[str], sources: Sequence[Array]
 ) -> dict[str, Callable[[list[Array]], Array]]:
-    """Return the simplest ways to fuse (..., channel) arrays in 0..1."""
+    """Return the simplest ways to fuse (plane, y, x, channel) in 0..1."""
     controls: dict[str, Callable[[list[Array]], Array]] = {
         'pixel mean': lambda unit: reduce(np.add, unit) / len(unit),
         'pixel maximum': partial(reduce, np.maximum),
@@ -131,8 +139,8 @@ def controls_for(
     if any(mapped) and {source.shape[-1] for source in sources} <= {1, 3}:
         layers = tuple(Source(i, (0, 1), own) for i, own in enumerate(mapped))
         overlay = Overlay(Recipe('overlay'), layers)
-        controls['overlay'] = lambda unit: overlay.fuse(
-            unit, Request(False, any(map(is_lazy, unit)), 'cpu')
+        controls['overlay'] = partial(
+            overlay.fuse_block, margins=((0, 0), (0, 0)), labelled=False
         )
     return controls
 
@@ -369,6 +377,15 @@ def _stored_range(image: SpatialImage) -> Any:
     if image.data.dtype == np.uint8 and 'storage_dtype' not in image.metadata:
         return None
     return image.metadata.get('value_range')
+
+
+def _fused(
+    control: Callable[[list[Array]], Array],
+    scales: Sequence[Scale],
+    blocks: Sequence[Array],
+    _margins: object,
+) -> Array:
+    return control(list(map(_to_unit, blocks, scales)))
 
 
 def _to_unit(array: Array, scale: Scale) -> Array:
