@@ -1,7 +1,9 @@
 """Reading a result: what shows, the numbers, the sides and the planes."""
 
+import gc
 import gzip
 from dataclasses import replace
+from unittest.mock import Mock
 
 import dask.array as da
 import numpy as np
@@ -160,7 +162,7 @@ def test_the_sides_follow_the_view_and_the_layer(viewer_model, qtbot):
 
 
 def test_the_planes_share_a_point_and_show_the_lesion_on_its_side(
-    make_napari_viewer, qtbot
+    make_napari_viewer, qtbot, monkeypatch
 ):
     viewer = make_napari_viewer(show=True)
     fused_in(viewer, mr(), dosed_pet())
@@ -168,7 +170,11 @@ def test_the_planes_share_a_point_and_show_the_lesion_on_its_side(
     reader = Reader(viewer, qtbot, dock)
     dock.linked.value = True
     dock.go_to_hottest()
-    reader.wait()
+    with monkeypatch.context() as patch:
+        # Each would hold the window up for a fifth of a second.
+        patch.setattr(gc, 'collect', collect := Mock())
+        reader.wait()
+    collect.assert_not_called()
     coronal, sagittal, projection = dock.planes.panes
     assert [p.viewer.dims.order[0] for p in (coronal, sagittal)] == [1, 2]
     np.testing.assert_allclose(sagittal.viewer.dims.point, HOTTEST)
