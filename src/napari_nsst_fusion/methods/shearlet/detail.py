@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,7 +16,7 @@ from ...transform.bands import (
     spectra_of,
     synthesise,
 )
-from ...transform.bank import filter_bank, summing_windows
+from ...transform.bank import Window, filter_bank, summing_windows
 from ...transform.buffers import work_array
 from ...transform.energy import energy
 from .rules import DetailRule, EnergyMax
@@ -50,8 +50,9 @@ class Bands:
             if denoiser and method.rule.has_base
         }
 
-    def fill(self, bands: Array, number: int) -> Array:
-        """Return `bands`, filled with one band of every source."""
+    def filled(self, number: int) -> Array:
+        """Return one band of every source."""
+        bands = complex_buffer(self.spectra.shape, library(self.spectra))
         window = self.bank.bands[number]
         # Source by source, so that a band is still in the cache.
         for i, denoiser in enumerate(self.denoisers):
@@ -94,29 +95,46 @@ def fuse_detail(
         and stream_energy_max(bands.spectra, windows, bands.denoisers, fused)
     ):
         return fused, kind([], method.sources)
-    buffer = complex_buffer(shape, xp)
     guiding = {min(scale, windows[0].scale) for scale in kind.guide_scales}
-    # Guides come first, so that one of them can lie in the shared buffer.
-    numbers = sorted(
-        range(len(windows)), key=lambda n: windows[n].scale not in guiding
-    )
-    guides = [
-        bands.fill(complex_buffer(shape, xp) if place else buffer, number)
-        for place, number in enumerate(numbers)
-        if windows[number].scale in guiding
-    ]
-    rule = kind(guides, method.sources)
-    for number in numbers:
+    guides: dict[int, Array] = {}
+
+    def shown() -> Iterator[Array]:
+        for number, window in enumerate(windows):
+            if window.scale in guiding:
+                guides[number] = bands.filled(number)
+                yield guides[number]
+
+    rule = kind(shown(), method.sources)
+    # The last guide is the likeliest to be in the cache still.
+    for number in [
+        *reversed(guides),
+        *(n for n in range(len(windows)) if n not in guides),
+    ]:
         window = windows[number]
-        offered = guides.pop(0) if guides else bands.fill(buffer, number)
-        # Choosing overwrites the first source's band.
-        first = offered[0] if shares is None else offered[0].copy()
-        rule.choose(offered, window.scale)
-        if shares is not None:
-            for share, own in zip(shares, [first, *offered[1:]], strict=True):
-                _credit(share.ravel(), own.ravel(), offered[0].ravel())
-        synthesise(offered[0], window, fused)
+        _choose(
+            guides.pop(number) if guides else bands.filled(number),
+            window,
+            rule,
+            fused,
+            shares,
+        )
     return fused, rule
+
+
+def _choose(
+    offered: Array,
+    window: Window,
+    rule: DetailRule,
+    fused: Array,
+    shares: Array | None,
+) -> None:
+    # Choosing overwrites the first source's band.
+    first = offered[0] if shares is None else offered[0].copy()
+    rule.choose(offered, window.scale)
+    if shares is not None:
+        for share, own in zip(shares, [first, *offered[1:]], strict=True):
+            _credit(share.ravel(), own.ravel(), offered[0].ravel())
+    synthesise(offered[0], window, fused)
 
 
 @Kernel

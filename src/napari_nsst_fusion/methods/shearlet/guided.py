@@ -10,7 +10,8 @@ discs, and by eye on T1, T2 and FLAIR scans.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import Any
 
 from numpy import float32 as f32
@@ -54,14 +55,16 @@ class GuidedEnergyMax(DetailRule):
     has_base = True
 
     def __init__(
-        self, guide_bands: Sequence[Array], sources: Sequence[Source]
+        self, guide_bands: Iterable[Array], sources: Sequence[Source]
     ) -> None:
         super().__init__(guide_bands, sources)
-        xp = library(guide_bands[0])
-        energies = work_array(guide_bands[0].shape, f32, xp, _FLOOR)
-        for bands in guide_bands:
-            add_products(energies, bands, bands)
-        self._shared = _shared(guide_bands, energies, sources)
+        anatomy = [i for i, s in enumerate(sources) if not s.functional]
+        pairs = [*itertools.combinations(anatomy, 2)]
+        energies, products = _sums(guide_bands, pairs)
+        xp = library(energies)
+        self._shared = _shared(
+            energies, dict(zip(pairs, products, strict=True))
+        )
         leading, self._gain = work_array((2, energies[0].size), f32, xp, 0)
         # Each source's energy gives way to its advantage over earlier ones.
         self._advantages = energies.reshape(len(sources), -1)
@@ -90,23 +93,32 @@ class GuidedEnergyMax(DetailRule):
         )
 
 
-def _shared(
-    guide_bands: Sequence[Array], energies: Array, sources: Sequence[Source]
-) -> Array:
+def _sums(
+    guide_bands: Iterable[Array], pairs: Sequence[tuple[int, int]]
+) -> tuple[Array, Array]:
+    """Return each source's energy, and the products of `pairs` of them."""
+    for number, bands in enumerate(guide_bands):
+        if number == 0:
+            xp, shape = library(bands), bands.shape
+            energies = work_array(shape, f32, xp, _FLOOR)
+            products = work_array((len(pairs), *shape[1:]), f32, xp, 0)
+        add_products(energies, bands, bands)
+        for total, (i, j) in zip(products, pairs, strict=True):
+            add_products(total, bands[i], bands[j])
+    return energies, products
+
+
+def _shared(energies: Array, products: dict[tuple[int, int], Array]) -> Array:
     """Return 1 where anatomical sources show one structure, of either sign."""
     xp = library(energies)
-    anatomy = [i for i, source in enumerate(sources) if not source.functional]
-    if len(anatomy) < 2:
-        return xp.zeros_like(energies[0])
-    agreements = work_array((len(anatomy), *energies.shape[1:]), f32, xp, 0)
-    for (a, i), (b, j) in itertools.combinations(enumerate(anatomy), 2):
-        products = work_array(energies.shape[1:], f32, xp, 0)
-        for bands in guide_bands:
-            add_products(products, bands[i], bands[j])
-        agreements[a] += products
-        agreements[b] += products
-    share = xp.abs(agreements, out=agreements).sum(axis=0)
-    share /= energies.sum(axis=0)
+    share = work_array(energies.shape[1:], f32, xp, 0)
+    if not products:
+        return share
+    for i in sorted({*itertools.chain(*products)}):
+        share += abs(
+            reduce(xp.add, (p for pair, p in products.items() if i in pair))
+        )
+    share /= reduce(xp.add, energies)
     low, high = _SHARED
     shared = blurred(share, _SHARED_SIGMA)
     shared -= low

@@ -167,9 +167,11 @@ class Shearlet(Method):
             return result
         for share, block in zip(supplied, interiors, strict=True):
             share *= ~xp.isnan(block).any(axis=-1)
-        numbers = xp.asarray([s.index + 1 for s in self.sources], np.float32)
-        labels = numbers[supplied.argmax(axis=0)]
-        labels *= supplied.max(axis=0) > 1e-7
+        # Quicker than an argmax across the first axis.
+        labels, most = xp.zeros_like(supplied[0]), np.float32(1e-7)
+        for share, source in zip(supplied, self.sources, strict=True):
+            labels += (share > most) * (source.index + 1 - labels)
+            most = xp.maximum(most, share)
         return xp.concatenate([result, labels[..., None]], -1)
 
     def _denoiser(

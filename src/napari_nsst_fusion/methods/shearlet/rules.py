@@ -6,7 +6,7 @@ source, (source, plane, y, x), and leaves the fused band in the first.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -29,12 +29,13 @@ class DetailRule:
     #: The most pixels that it needs mirrored at a plane's own border.
     border = 32
     #: Scales, counted from the finest, that it is shown before choosing.
+    #: Each band is made as it asks for the next.
     guide_scales: tuple[int, ...] = ()
     #: Whether the low-band rule is applied to the pixels, for `on_base`.
     has_base = False
 
     def __init__(
-        self, guide_bands: Sequence[Array], sources: Sequence[Source] = ()
+        self, guide_bands: Iterable[Array], sources: Sequence[Source] = ()
     ) -> None:
         self.sources = sources
 
