@@ -15,7 +15,15 @@ import files
 import psutil
 import scoring
 from reporting import publish_table
-from timings import features, headline, interfaces, peers, ratios, workflows
+from timings import (
+    features,
+    headline,
+    interfaces,
+    jobs,
+    peers,
+    ratios,
+    workflows,
+)
 
 from napari_nsst_fusion import LossWarning
 
@@ -32,6 +40,7 @@ SECTIONS = {
     'alignment': alignment.measure,
     'files': files.measure,
     'dock': lambda: interfaces.dock_tables()[0],
+    'jobs': jobs.measure,
 }
 
 
