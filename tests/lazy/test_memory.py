@@ -11,6 +11,7 @@ import napari_nsst_fusion as nf
 from napari_nsst_fusion.lazy import regions, spill
 from napari_nsst_fusion.lazy.execution import compute, execution
 from napari_nsst_fusion.lazy.memory import as_dask, in_memory
+from napari_nsst_fusion.methods.focus import method
 
 
 @pytest.mark.parametrize('held_bytes', [2**8, 2**12, 2**24])
@@ -82,6 +83,27 @@ def test_arrays_already_in_memory_never_go_to_disk(crossed, tmp_path):
     lazy = as_dask(as_dask(values, (-1, -1, 1)).T.T, (512, 128, 1))
     with dask.config.set(temporary_directory=tmp_path / 'absent'):
         np.testing.assert_array_equal(*compute(lazy), values)
+
+
+@pytest.mark.parametrize('shift', [0, 60])
+def test_sources_merged_in_pairs_give_the_same(
+    shift, scans, tile_side, monkeypatch
+):
+    tile_side(64)
+    images = []
+    for n, frame in enumerate(scans(5, 64, 100)[0]):
+        affine = np.eye(4)
+        affine[1, 3] = n * shift
+        images.append(nf.SpatialImage(da.from_array(frame), affine, 'yx'))
+
+    def fused():
+        result = nf.fuse_images(images, preset='focus', source_map=True)
+        return compute(result.image.data, result.source_map.data)
+
+    paired = fused()
+    monkeypatch.setattr(method, '_MAX_PAIRED_BYTES', 0)
+    assert paired[0].shape == (64, 100 + 4 * shift)
+    np.testing.assert_array_equal(paired, fused())
 
 
 def test_a_focus_stack_takes_no_more_memory_for_more_slices(

@@ -7,7 +7,8 @@ the pixels themselves, which keeps their units and cannot ring.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -18,6 +19,7 @@ from ...device.kernels import Kernel, each
 from ...errors import FusionError, Keyword
 from ...image import Array
 from ...lazy.chunks import Margins
+from ...lazy.execution import is_lazy
 from ...lazy.memory import sliced
 from ...lazy.tiling import Blocks, Request
 from ...transform.borders import without_margins
@@ -31,6 +33,8 @@ from .sharpness import Sharpness, sharpness_of
 from .voting import share_of_second
 
 _RED, _GREEN, _BLUE = np.array(LUMA, np.float32)
+#: Two chunks of this size take a quarter of the cache.
+_MAX_PAIRED_BYTES = 2**23
 
 
 class Measured(NamedTuple):
@@ -92,19 +96,26 @@ class Focus(Method):
         channels = self.channels([array.shape[-1] for array in arrays])
         inputs = self._with_deciding_channel(arrays, request.channel_axis)
 
-        def merged(sources: Sequence[Source]) -> Any:
-            if middle := len(sources) // 2:
-                halves = merged(sources[:middle]), merged(sources[middle:])
-                last = len(sources) == len(self.sources)
-                return blocks.combine(partial(_sharper, last=last), *halves)
-            (source,) = sources
-            own = inputs[source.index]
-            measure = partial(_measured, source=source, request=request)
-            return blocks.measure(measure, own, [source.index] * len(own))
+        def measured(sources: Sequence[Source]) -> Any:
+            owners = [s.index for s in sources for _ in inputs[s.index]]
+            merge = partial(
+                _merged,
+                sources=sources,
+                owners=owners,
+                request=request,
+                last=len(sources) == len(self.sources),
+            )
+            own = [array for s in sources for array in inputs[s.index]]
+            return blocks.measure(merge, own, owners)
 
+        def sharper(first: Any, second: Any, last: bool) -> Any:
+            return blocks.combine(partial(_sharper, last=last), first, second)
+
+        size = 2 if _can_pair(arrays) else 1
+        best = _in_tree(self.sources, size, measured, sharper, last=True)
         picture = partial(_picture, count=len(arrays))
         return blocks.assemble(
-            blocks.combine(picture, merged(self.sources)),
+            blocks.combine(picture, best),
             channels + request.labelled + 2 * request.heights,
         )
 
@@ -130,6 +141,57 @@ class Focus(Method):
             else [array]
             for array in arrays
         ]
+
+
+def _can_pair(arrays: Sequence[Array]) -> bool:
+    """Say whether one task may hold the chunks of two sources, to merge them.
+
+    A chunk is read once for all its tiles, so a source that is measured alone
+    waits for its partner in each of them, and mostly on disk.
+    """
+    return all(
+        math.prod(array.chunksize) * array.dtype.itemsize <= _MAX_PAIRED_BYTES
+        for array in filter(is_lazy, arrays)
+    )
+
+
+def _in_tree(
+    sources: Sequence[Source],
+    size: int,
+    leaf: Callable[[Sequence[Source]], Any],
+    join: Callable[[Any, Any, bool], Any],
+    last: bool = False,
+) -> Any:
+    """Halve the sources down to `size`, and join what is not None."""
+    if len(sources) <= size:
+        return leaf(sources)
+    middle = len(sources) // 2
+    first = _in_tree(sources[:middle], size, leaf, join)
+    second = _in_tree(sources[middle:], size, leaf, join)
+    if first is None or second is None:
+        return second if first is None else first
+    return join(first, second, last)
+
+
+def _merged(
+    blocks: list[Array],
+    margins: Margins,
+    sources: Sequence[Source],
+    owners: Sequence[int],
+    request: Request,
+    last: bool,
+    present: Sequence[int] = (),
+) -> Measured:
+    """Measure a source, or merge two, given the owner of each block."""
+    owners = [owners[n] for n in present] or owners
+
+    def measured(leaf: Sequence[Source]) -> Measured | None:
+        (source,) = leaf
+        pairs = zip(blocks, owners, strict=True)
+        own = [block for block, owner in pairs if owner == source.index]
+        return _measured(own, margins, source, request) if own else None
+
+    return _in_tree(sources, 1, measured, _sharper, last)
 
 
 def _measured(
