@@ -13,7 +13,6 @@ from napari.layers import Labels
 from plugin.dock_user import TIMEOUT
 from plugin.scans import (
     PLUGIN,
-    allow_losses,
     as_layer,
     focus_stack,
     mr,
@@ -444,7 +443,6 @@ def test_a_focus_stack_from_one_layer_and_its_map_on_another(
     np.testing.assert_allclose(user.layers[-1].data[[1, 30], 10], [30, 10])
 
 
-@allow_losses
 def test_a_result_too_big_for_memory_goes_to_a_store(
     user, tmp_path, monkeypatch
 ):
@@ -455,6 +453,7 @@ def test_a_result_too_big_for_memory_goes_to_a_store(
     assert 'OME-Zarr' in user.dock.bar.estimate.text()
     fused = user.fuse(tmp_path / 'big')
     assert (tmp_path / 'big.ome.zarr').is_dir()
+    assert 'OME-Zarr has no field for a flipped' in user.status
     stored = on_screen(
         as_layer(nf.read(tmp_path / 'big.ome.zarr')), user.viewer
     )

@@ -12,6 +12,7 @@ from napari.layers import Layer
 from qtpy.QtCore import QSize
 
 from ....errors import FusionError, Keyword
+from ....io.faults import collected_losses
 from ....recipe import Recipe
 from ....workflow.files import is_resumable
 from ....workflow.result import FusionResult
@@ -110,11 +111,13 @@ class FusionDock(WatchingDock):
             self.preview.hide()
         copied = partial(settings.session.for_run, job, fresh)
         outputs = settings.maps | store | {'aligned': settings.aligned.chosen}
+
+        def work() -> tuple[list[LayerData], list[str]]:
+            with collected_losses() as losses:
+                return fused_layers(copied(), **outputs), losses
+
         layers = [row.layer for row in self.sources.filled]
-        self.run(
-            lambda: fused_layers(copied(), **outputs),
-            partial(self._on_fused, job, layers, time.monotonic()),
-        )
+        self.run(work, partial(self._on_fused, job, layers, time.monotonic()))
 
     def run(self, work: Any, on_done: Any) -> None:
         """Start work with the progress bar, unless a run is in the way."""
@@ -273,8 +276,9 @@ class FusionDock(WatchingDock):
         job: Job,
         sources: list[Any],
         started: float,
-        made: list[LayerData],
+        outcome: tuple[list[LayerData], list[str]],
     ) -> None:
+        made, losses = outcome
         took = time.monotonic() - started
         layers = [Layer.create(*layer) for layer in made]
         recipe = layers[0].metadata[FUSION_KEY]['recipe']
@@ -292,7 +296,7 @@ class FusionDock(WatchingDock):
             if c.registered and not c.failed
         ]
         self.say(
-            ' '.join([said, *moves, _used(result), *_notes(result)]),
+            ' '.join([said, *moves, _used(result), *_notes(result), *losses]),
             problem=any(c.overlaps and c.warning() for c in checks),
         )
         add = self.viewer.add_layer
