@@ -80,6 +80,7 @@ class Window:
     def print_table(self, title):
         self.viewer.close()
         self._start()
+        gc.collect()
         self.steps.print_table(title)
         self.viewer.close()
 
@@ -196,11 +197,15 @@ def reading(window, result, repeats):
 
     def add_canvas(layer, ndisplay):
         canvas = QtViewer(model := ViewerModel())
+        # As large as one of the three planes.
+        canvas.setFixedSize(330, 170)
+        canvas.dims.hide()
         add_copy(model, layer)
         model.dims.ndisplay = ndisplay
         model.scene.overlays['crosshair'].visible = True
         model.cursor.position = model.dims.point
         window.viewer.window.add_dock_widget(canvas, area='bottom')
+        model.fit_to_view()
         others.append(canvas)
 
     def slide_all(number):
