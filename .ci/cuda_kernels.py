@@ -29,6 +29,7 @@ def call_every_kernel() -> None:
     for preset in PRESETS:
         nf.fuse_images(scans, preset=preset, source_map=True)
         nf.fuse(noisy, preset=preset)
+    nf.fuse(noisy, weights=[1, 0.5])
     nf.fuse(noisy, rule='absolute-max')
     # The CPU takes this way only for what does not fill its vectors.
     MapShrinkage(StudentT(3, 0, 1), 1).apply(np.ones(1, np.complex64))

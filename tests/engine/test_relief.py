@@ -6,7 +6,7 @@ from engine_scenes import anatomy, noisy
 from scipy import ndimage
 
 import napari_nsst_fusion as nf
-from napari_nsst_fusion.transform.morphology import closed, opened
+from napari_nsst_fusion.transform.morphology import octagons, open_or_close
 
 Y, X = np.mgrid[-48:48, -48:48]
 RADIUS = np.hypot(Y, X)
@@ -132,9 +132,13 @@ def test_opening_and_closing_agree_with_scipy():
     corners = np.zeros((1, 9, 9), bool)
     corners[0, 4, ::4] = corners[0, ::4, 4] = corners[0, 2::4, 2::4] = True
     octagon = ndimage.maximum_filter(np.pad(corners[0], 2), 5)[None]
-    for sign, ours in (1, opened), (-1, closed):
+    ours, spare = np.empty((2, planes.size), 'f4')
+    for sign in 1, -1:
+        open_or_close(ours, planes.ravel(), spare, octagons(70), sign > 0)
         opening = ndimage.grey_opening(sign * planes, footprint=octagon)
         grown = ndimage.maximum_filter(opening, (1, 3, 3))
         expected = sign * np.minimum(grown, sign * planes)
         inside = np.s_[:, 14:-14, 14:-14]
-        np.testing.assert_array_equal(ours(planes)[inside], expected[inside])
+        np.testing.assert_array_equal(
+            ours.reshape(planes.shape)[inside], expected[inside]
+        )

@@ -15,6 +15,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import event
+from numba.extending import typeof_impl
 
 from .arrays import on_gpu
 
@@ -51,6 +52,8 @@ def _fingerprint(name: str) -> str:
         # A package's names depend on what has been imported so far.
         if isinstance(value, ModuleType) and not hasattr(value, '__path__'):
             origin = value.__name__
+        elif isinstance(value, Kernel):
+            origin = value.function.__module__
         elif type(value).__module__.startswith('numba.'):
             origin = getattr(value, '__module__', '')
         else:
@@ -89,21 +92,6 @@ def is_compiling() -> bool:
     return _COMPILATIONS.count > 0
 
 
-#: For the small functions that loops on either device call.
-inlined = partial(compiled, forceinline=True)
-
-
-# `max` and `min` mind NaN, which makes each three instructions instead of one.
-@inlined
-def larger(first: Any, second: Any) -> Any:
-    return first if first > second else second
-
-
-@inlined
-def smaller(first: Any, second: Any) -> Any:
-    return first if first < second else second
-
-
 class Kernel:
     """A function compiled for the device that holds its first argument."""
 
@@ -119,3 +107,35 @@ class Kernel:
 
     def __call__(self, *arguments: Any) -> None:
         (self._on_gpu if on_gpu(arguments[0]) else self.on_cpu)(*arguments)
+
+
+class Routine(Kernel):
+    """A function that slices arrays and calls kernels, or other routines.
+
+    On the CPU it is compiled whole. Each return to Python would have to wait
+    for the GIL, which costs more than a small kernel does.
+    """
+
+    @cached_property
+    def _on_gpu(self) -> Callable[..., None]:
+        return self.function
+
+
+@typeof_impl.register(Kernel)
+def _as_compiled_code_sees(kernel: Kernel, _: object) -> Any:
+    return numba.typeof(kernel.on_cpu)
+
+
+#: For the small functions that loops on either device call.
+inlined = partial(compiled, forceinline=True)
+
+
+# `max` and `min` mind NaN, which makes each three instructions instead of one.
+@inlined
+def larger(first: Any, second: Any) -> Any:
+    return first if first > second else second
+
+
+@inlined
+def smaller(first: Any, second: Any) -> Any:
+    return first if first < second else second

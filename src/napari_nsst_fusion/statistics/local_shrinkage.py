@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..device.arrays import library
-from ..device.kernels import Kernel, each, inlined, larger
+from ..device.kernels import Kernel, Routine, each, inlined, larger
 from ..image import Array
 from ..transform.buffers import scratch
 from ..transform.energy import energy
@@ -41,22 +41,34 @@ class LocalShrinkage(NamedTuple):
         """
         dof, _, scale = self.prior
         noise = _CAUTION * self.noise**2
-        xp, down = library(band), _STEP * band.shape[-1]
+        xp = library(band)
         if change is None:
             change = xp.zeros(band.shape, np.float32)
-        energies = scratch(band.nbytes, xp).view(np.float32)[: band.size]
-        _find_energies(energies, band.reshape(-1))
-        inner = slice(down + _STEP, -down - _STEP)
-        _shrink(
-            band.reshape(-1)[inner],
-            change.reshape(-1)[inner],
-            energies,
-            energies[down:],
-            energies[2 * down :],
-            np.float32(_PARTS * noise),
-            np.float32(dof * scale**2),
-            np.float32((_PARTS + dof) * noise),
+        _shrink_band(
+            band.reshape(-1),
+            change.reshape(-1),
+            scratch(band.nbytes, xp).view(np.float32),
+            _STEP * band.shape[-1],
+            (_PARTS * noise, dof * scale**2, (_PARTS + dof) * noise),
         )
+
+
+@Routine
+def _shrink_band(
+    band: Array, change: Array, spare: Array, down: int, levels: Any
+) -> None:
+    _find_energies(spare[: band.size], band)
+    rim = down + _STEP
+    _shrink(
+        band[rim:-rim],
+        change[rim:-rim],
+        spare,
+        spare[down:],
+        spare[2 * down :],
+        np.float32(levels[0]),
+        np.float32(levels[1]),
+        np.float32(levels[2]),
+    )
 
 
 @Kernel

@@ -18,12 +18,8 @@ def dot(first: Any, second: Any) -> Any:
     return first.real * second.real + first.imag * second.imag
 
 
-def add_products(total: Array, first: Array, second: Array) -> None:
-    """Add the `dot` of two bands to `total`; all are contiguous."""
-    _add_products(total.reshape(-1), first.reshape(-1), second.reshape(-1))
-
-
 @Kernel
-def _add_products(total: Array, first: Array, second: Array) -> None:
+def add_products(total: Array, first: Array, second: Array) -> None:
+    """Add the `dot` of two flat bands to `total`."""
     for i in each(total.size):
         total[i] += dot(first[i], second[i])

@@ -54,19 +54,22 @@ class Bands:
         """Return one band of every source."""
         bands = complex_buffer(self.spectra.shape, library(self.spectra))
         window = self.bank.bands[number]
-        # Source by source, so that a band is still in the cache.
-        for i, denoiser in enumerate(self.denoisers):
-            shrinkage = denoiser and denoiser.bands[number]
-            analyse(self.spectra[i], window, bands[i])
-            if shrinkage and i in self._changes:
-                shrinkage.apply(
-                    bands[i], self._changes[i][min(window.scale, 1)]
-                )
-            elif shrinkage:
-                shrinkage.apply(bands[i])
+        if any(self.denoisers):
+            # Source by source, so that a band is still in the cache.
+            for i, band in enumerate(bands):
+                analyse(self.spectra[i], window, band)
+                self._shrink(band, i, number)
+        else:
+            analyse(self.spectra, window, bands)
         for i in self.muted:
             bands[i] *= self._weights[i]
         return bands
+
+    def _shrink(self, band: Array, source: int, number: int) -> None:
+        denoiser, changes = self.denoisers[source], self._changes.get(source)
+        if shrinkage := denoiser and denoiser.bands[number]:
+            coarse = min(self.bank.bands[number].scale, 1)
+            shrinkage.apply(band, None if changes is None else changes[coarse])
 
     def denoise(self, planes: Array) -> None:
         """Change `planes` as shrinkage has changed all bands; do this last."""

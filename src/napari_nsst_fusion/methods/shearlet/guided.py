@@ -9,34 +9,24 @@ discs, and by eye on T1, T2 and FLAIR scans.
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Sequence
-from functools import reduce
 from typing import Any
 
 from numpy import float32 as f32
 
-from ...device.arrays import library
 from ...device.kernels import Kernel, each, inlined, larger, smaller
 from ...image import Array
-from ...transform.bands import blurred
-from ...transform.buffers import work_array
-from ...transform.energy import add_products, dot, energy
+from ...transform.energy import dot, energy
 from ..base import Source
 from .relief import with_bounded_detail
-from .rules import TIE_MARGIN, DetailRule
+from .rules import DetailRule
+from .salience import salience_of
 
-#: Energy too faint to see, which keeps flat regions from dividing by 0.
-_FLOOR = f32(2e-5)
-_SURROUND_SIGMA = 7.0
 #: From this scale on, so much of the weaker source's own detail is added.
 _FIRST_COARSE_SCALE, _ADDED = 2, f32(0.5)
-#: Much of a spot lies in the low band. Detail whose energy is this many times
-#: its surroundings' is amplified, up to the height that the sources give it.
-_LONE, _LONE_GAIN = (f32(3), f32(6)), f32(3)
 #: As the share of the energy that sources have in common rises from the first
 #: to the second, the base takes over.
-_SHARED, _SHARED_SIGMA = (0.25, 0.65), 1.5
+_SHARED = f32(0.25), f32(0.65)
 _ZERO, _ONE = f32(0), f32(1)
 
 
@@ -58,24 +48,13 @@ class GuidedEnergyMax(DetailRule):
         self, guide_bands: Iterable[Array], sources: Sequence[Source]
     ) -> None:
         super().__init__(guide_bands, sources)
-        anatomy = [i for i, s in enumerate(sources) if not s.functional]
-        pairs = [*itertools.combinations(anatomy, 2)]
-        energies, products = _sums(guide_bands, pairs)
-        xp = library(energies)
-        self._shared = _shared(
-            energies, dict(zip(pairs, products, strict=True))
-        )
-        leading, self._gain = work_array((2, energies[0].size), f32, xp, 0)
-        # Each source's energy gives way to its advantage over earlier ones.
-        self._advantages = energies.reshape(len(sources), -1)
-        for local, flat in zip(energies, self._advantages, strict=True):
-            surround = blurred(local, _SURROUND_SIGMA).ravel()
-            _rank(flat, surround, leading, self._gain)
+        self._salience = salience_of(guide_bands, sources)
 
     def choose(self, bands: Array, scale: int) -> None:
         best, *others = bands.reshape(len(bands), -1)
         keep = _keep_both if scale >= _FIRST_COARSE_SCALE else _keep_winner
-        for other, advantage in zip(others, self._advantages[1:], strict=True):
+        advantages = self._salience.advantages[1:]
+        for other, advantage in zip(others, advantages, strict=True):
             keep(best, other, advantage)
 
     def on_base(
@@ -86,69 +65,25 @@ class GuidedEnergyMax(DetailRule):
         planes: Array,
         weights: Array,
     ) -> Array:
-        change = detail.reshape(-1)
-        _amplify(change, low_band.ravel(), base.ravel(), self._gain)
+        change, (_, gain, shared) = detail.reshape(-1), self._salience
+        _amplify(change, low_band.ravel(), base.ravel(), gain, shared)
         return with_bounded_detail(
-            base, low_band, change, self._shared, planes, weights, self.sources
+            base, low_band, change, shared, planes, weights, self.sources
         )
-
-
-def _sums(
-    guide_bands: Iterable[Array], pairs: Sequence[tuple[int, int]]
-) -> tuple[Array, Array]:
-    """Return each source's energy, and the products of `pairs` of them."""
-    for number, bands in enumerate(guide_bands):
-        if number == 0:
-            xp, shape = library(bands), bands.shape
-            energies = work_array(shape, f32, xp, _FLOOR)
-            products = work_array((len(pairs), *shape[1:]), f32, xp, 0)
-        add_products(energies, bands, bands)
-        for total, (i, j) in zip(products, pairs, strict=True):
-            add_products(total, bands[i], bands[j])
-    return energies, products
-
-
-def _shared(energies: Array, products: dict[tuple[int, int], Array]) -> Array:
-    """Return 1 where anatomical sources show one structure, of either sign."""
-    xp = library(energies)
-    share = work_array(energies.shape[1:], f32, xp, 0)
-    if not products:
-        return share
-    for i in sorted({*itertools.chain(*products)}):
-        share += abs(
-            reduce(xp.add, (p for pair, p in products.items() if i in pair))
-        )
-    share /= reduce(xp.add, energies)
-    low, high = _SHARED
-    shared = blurred(share, _SHARED_SIGMA)
-    shared -= low
-    shared /= high - low
-    return xp.clip(shared, 0, 1, out=shared)
 
 
 @Kernel
-def _rank(local: Array, surround: Array, leading: Array, gain: Array) -> None:
-    """Replace a source's energy by its advantage over the `leading` salience.
+def _amplify(
+    detail: Array, low_band: Array, base: Array, gain: Array, shared: Array
+) -> None:
+    """Replace the chosen detail by how much it would change the base.
 
-    `gain` becomes that of the source with the advantage.
+    `shared` comes as a share of the energy, and leaves as the base's weight.
     """
-    for i in each(local.size):
-        standing_out = local[i] / larger(surround[i], _FLOOR)
-        salience = local[i] * standing_out
-        ratio = salience / (TIE_MARGIN * leading[i] + f32(1e-12))
-        squared = smaller(ratio * ratio, f32(1e6))
-        local[i] = advantage = squared * squared
-        lone = (standing_out - _LONE[0]) / (_LONE[1] - _LONE[0])
-        own = _ONE + (_LONE_GAIN - _ONE) * smaller(larger(lone, _ZERO), _ONE)
-        gain[i] += (own - gain[i]) * advantage / (_ONE + advantage)
-        leading[i] = larger(leading[i], salience)
-
-
-@Kernel
-def _amplify(detail: Array, low_band: Array, base: Array, gain: Array) -> None:
-    """Replace the chosen detail by how much it would change the base."""
     for i in each(detail.size):
         detail[i] = (low_band[i] + detail[i] - base[i]) * gain[i]
+        rise = (shared[i] - _SHARED[0]) / (_SHARED[1] - _SHARED[0])
+        shared[i] = smaller(larger(rise, _ZERO), _ONE)
 
 
 @inlined

@@ -13,13 +13,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy import float32 as f32
 
 from ...device.arrays import library
-from ...device.kernels import Kernel, each, larger, smaller
+from ...device.kernels import Kernel, Routine, each, larger, smaller
 from ...image import Array
 from ...transform.buffers import work_array
-from ...transform.morphology import closed, opened
+from ...transform.morphology import octagons, open_or_close
 from ..base import Source
 
 #: How much of a peak of uptake a valley in the anatomy must leave.
@@ -43,29 +44,85 @@ def with_bounded_detail(
     `low_band` is the base's. Where `shared` is 1 the sources show the same
     structure, and the base is only rid of its own dips.
     """
-    xp = library(base)
-    peaks, valleys, total, brightest = work_array((4, base.size), f32, xp, 0)
-    for plane, weight, source in zip(planes, weights, sources, strict=True):
-        own = [plane, opened(plane), closed(plane)]
-        if weight.min() < 1:
-            own = [part * weight for part in own]
-        values, floor, ceiling = (part.ravel() for part in own)
-        kept = f32(_UPTAKE_KEPT * source.functional)
-        _add_top_hats(peaks, valleys, values, floor, ceiling, kept)
-        if not source.functional:
-            total += values
-            xp.maximum(brightest, values, out=brightest)
-    result = xp.empty(base.shape, f32)
-    parts = base, opened(base), closed(base), low_band, change, shared
-    _add_bounded(
+    xp, count = library(base), len(planes)
+    result = work_array(base.shape, f32, xp)
+    # No weights stand for all being 1.
+    if (weights == 1).all():
+        weights = xp.empty(0, f32)
+    else:
+        weights = xp.ascontiguousarray(xp.broadcast_to(weights, planes.shape))
+    _bound(
         result.reshape(-1),
-        *(part.ravel() for part in parts),
+        *(part.ravel() for part in (base, low_band, change, shared)),
+        planes.reshape(count, -1),
+        weights.reshape(count, weights.size // count),
+        np.array([source.functional for source in sources]),
+        work_array((4, base.size), f32, xp, 0),
+        work_array((3, base.size), f32, xp),
+        octagons(base.shape[-1]),
+    )
+    return result
+
+
+@Routine
+def _bound(
+    result: Array,
+    base: Array,
+    low_band: Array,
+    change: Array,
+    shared: Array,
+    planes: Array,
+    weights: Array,
+    functional: np.ndarray,
+    sums: Array,
+    spares: Array,
+    steps: Any,
+) -> None:
+    floor, ceiling, spare = spares[0], spares[1], spares[2]
+    peaks, valleys, total, brightest = sums[0], sums[1], sums[2], sums[3]
+    for i in range(len(planes)):
+        values = planes[i]
+        open_or_close(floor, values, spare, steps, True)
+        open_or_close(ceiling, values, spare, steps, False)
+        if weights.size:
+            _weigh(spare, values, floor, ceiling, weights[i])
+            values = spare
+        kept = f32(_UPTAKE_KEPT * functional[i])
+        _add_top_hats(peaks, valleys, values, floor, ceiling, kept)
+        if not functional[i]:
+            _add_anatomy(total, brightest, values)
+    open_or_close(floor, base, spare, steps, True)
+    open_or_close(ceiling, base, spare, steps, False)
+    _add_bounded(
+        result,
+        base,
+        floor,
+        ceiling,
+        low_band,
+        change,
+        shared,
         peaks,
         valleys,
         total,
         brightest,
     )
-    return result
+
+
+@Kernel
+def _weigh(
+    out: Array, values: Array, floor: Array, ceiling: Array, weights: Array
+) -> None:
+    for i in each(out.size):
+        out[i] = values[i] * weights[i]
+        floor[i] *= weights[i]
+        ceiling[i] *= weights[i]
+
+
+@Kernel
+def _add_anatomy(total: Array, brightest: Array, values: Array) -> None:
+    for i in each(total.size):
+        total[i] += values[i]
+        brightest[i] = larger(brightest[i], values[i])
 
 
 @Kernel

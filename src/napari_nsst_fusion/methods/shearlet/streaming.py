@@ -30,8 +30,6 @@ from ...transform.fft.vector_fft import (
 )
 from .rules import keep_stronger_part
 
-_keep_stronger = keep_stronger_part.on_cpu
-
 
 def stream_energy_max(
     spectra: np.ndarray,
@@ -84,7 +82,9 @@ def _stream(
                 inverse_in_place(own, down)
                 shrink_vectors(own, splines[i], spare)
                 if i:
-                    _keep_stronger(best.view(np.float32), own.view(np.float32))
+                    keep_stronger_part(
+                        best.view(np.float32), own.view(np.float32)
+                    )
             forward_in_place(best, down)
             put_columns(best, strips[0], middles[0], x)
         spectrum = fused[plane].view(SPLIT)

@@ -1,0 +1,138 @@
+"""The maps that steer the guided rule, made from a few scales' bands.
+
+Constants were tuned as those of `guided` were.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import float32 as f32
+
+from ...device.arrays import library
+from ...device.kernels import Kernel, Routine, each, larger, smaller
+from ...image import Array
+from ...transform.bands import blurred
+from ...transform.buffers import work_array
+from ...transform.energy import add_products
+from ..base import Source
+from .rules import TIE_MARGIN
+
+#: Energy too faint to see, which keeps flat regions from dividing by 0.
+_FLOOR = f32(2e-5)
+_SURROUND_SIGMA, _COMMON_SIGMA = 7.0, 1.5
+#: Much of a spot lies in the low band. Detail whose energy is this many times
+#: its surroundings' is amplified, up to the height that the sources give it.
+_LONE, _LONE_GAIN = (f32(3), f32(6)), f32(3)
+_ZERO, _ONE = f32(0), f32(1)
+
+
+class Salience(NamedTuple):
+    """Flat maps of a stack of planes."""
+
+    #: For each source, how far it is favoured over the earlier ones.
+    advantages: Array
+    #: What the chosen detail is multiplied by.
+    gain: Array
+    #: The share of the energy that anatomical sources have in common.
+    common: Array
+
+
+def salience_of(
+    guide_bands: Iterable[Array], sources: Sequence[Source]
+) -> Salience:
+    anatomy = [i for i, source in enumerate(sources) if not source.functional]
+    pairs = np.array([*itertools.combinations(anatomy, 2)], int).reshape(-1, 2)
+    count, guides = len(sources), iter(guide_bands)
+    first = next(guides)
+    xp, shape, size = library(first), first.shape, first[0].size
+    sums = work_array((count + len(pairs), size), f32, xp, 0)
+    energies, products = sums[:count], sums[count:]
+    for bands in itertools.chain([first], guides):
+        _add_guide(energies, products, bands.reshape(count, -1), pairs)
+    common, spare, leading, gain = work_array((4, size), f32, xp, 0)
+    if len(pairs):
+        _find_common(common, spare, energies, products, pairs)
+        common = blurred(common.reshape(shape[1:]), _COMMON_SIGMA).ravel()
+    surrounds = blurred(energies.reshape(shape), _SURROUND_SIGMA)
+    _rank_all(energies, surrounds.reshape(count, -1), leading, gain)
+    return Salience(energies, gain, common)
+
+
+@Routine
+def _add_guide(
+    energies: Array, products: Array, bands: Array, pairs: np.ndarray
+) -> None:
+    for i in range(len(bands)):
+        add_products(energies[i], bands[i], bands[i])
+    for n in range(len(pairs)):
+        first, second = bands[pairs[n, 0]], bands[pairs[n, 1]]
+        add_products(products[n], first, second)
+
+
+@Routine
+def _find_common(
+    share: Array,
+    total: Array,
+    energies: Array,
+    products: Array,
+    pairs: np.ndarray,
+) -> None:
+    """Count structure of either sign; `share` and `total` come as 0."""
+    for i in range(len(energies)):
+        for n in range(len(pairs)):
+            if pairs[n, 0] == i or pairs[n, 1] == i:
+                _add(total, products[n], _ZERO)
+        _move_magnitude(share, total)
+    for i in range(len(energies)):
+        _add(total, energies[i], _FLOOR)
+    _divide(share, total)
+
+
+@Kernel
+def _add(total: Array, values: Array, constant: Any) -> None:
+    for i in each(total.size):
+        total[i] += values[i] + constant
+
+
+@Kernel
+def _move_magnitude(total: Array, values: Array) -> None:
+    for i in each(total.size):
+        total[i] += abs(values[i])
+        values[i] = _ZERO
+
+
+@Kernel
+def _divide(values: Array, divisors: Array) -> None:
+    for i in each(values.size):
+        values[i] /= divisors[i]
+
+
+@Routine
+def _rank_all(
+    energies: Array, surrounds: Array, leading: Array, gain: Array
+) -> None:
+    for i in range(len(energies)):
+        _rank(energies[i], surrounds[i], leading, gain)
+
+
+@Kernel
+def _rank(local: Array, surround: Array, leading: Array, gain: Array) -> None:
+    """Replace a source's energy by its advantage over the `leading` salience.
+
+    `gain` becomes that of the source with the advantage.
+    """
+    for i in each(local.size):
+        own_energy = local[i] + _FLOOR
+        standing_out = own_energy / (larger(surround[i], _ZERO) + _FLOOR)
+        salience = own_energy * standing_out
+        ratio = salience / (TIE_MARGIN * leading[i] + f32(1e-12))
+        squared = smaller(ratio * ratio, f32(1e6))
+        local[i] = advantage = squared * squared
+        lone = (standing_out - _LONE[0]) / (_LONE[1] - _LONE[0])
+        own = _ONE + (_LONE_GAIN - _ONE) * smaller(larger(lone, _ZERO), _ONE)
+        gain[i] += (own - gain[i]) * advantage / (_ONE + advantage)
+        leading[i] = larger(leading[i], salience)
