@@ -211,7 +211,9 @@ def reading(window, result, repeats):
     def slide_all(number):
         window.slide(number)
         for model in (canvas.viewer for canvas in others):
-            model.cursor.position = model.dims.point = window.viewer.dims.point
+            if model.dims.ndisplay == 2:
+                model.dims.point = window.viewer.dims.point
+            model.cursor.position = window.viewer.dims.point
 
     def empty_canvas():
         others[0].canvas.native.makeCurrent()
