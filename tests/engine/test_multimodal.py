@@ -4,6 +4,7 @@ from engine_scenes import anatomy, disc, noisy, psnr, uptake
 from scipy import ndimage
 
 import napari_nsst_fusion as nf
+from napari_nsst_fusion.device.kernels import Routine
 from napari_nsst_fusion.methods.colour import luma
 
 ROLES = ['anatomical', 'functional']
@@ -118,3 +119,20 @@ def test_the_rician_floor_is_removed_but_a_grey_background_is_not():
     assert fuse(magnitudes)[air].mean() < 0.015
     lifted = [noisy(head + 0.25, seed=i) for i, head in enumerate(heads)]
     assert fuse(lifted)[air].mean() == pytest.approx(0.25, abs=0.015)
+
+
+def test_routines_give_the_same_as_plain_python(monkeypatch):
+    """That is how they run for a GPU."""
+    sources = [noisy(anatomy(seed), seed=seed) for seed in range(3)]
+    sources[1][:, :30] = np.nan
+    expected = nf.fuse(sources, roles=['anatomical'] * 3)
+    called = set()
+
+    def uncompiled(routine, *arguments):
+        called.add(routine)
+        routine.function(*arguments)
+
+    monkeypatch.setattr(Routine, '__call__', uncompiled)
+    found = nf.fuse(sources, roles=['anatomical'] * 3)
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+    assert len(called) > 4

@@ -139,3 +139,12 @@ def larger(first: Any, second: Any) -> Any:
 @inlined
 def smaller(first: Any, second: Any) -> Any:
     return first if first < second else second
+
+
+@inlined
+def unmasked(value: Any) -> Any:
+    """Return a choice that may equal the float32 which it is to replace.
+
+    LLVM would otherwise use a masked store, which is very slow on AMD's chips.
+    """
+    return value + np.float32(0)

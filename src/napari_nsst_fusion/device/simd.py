@@ -18,16 +18,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import extending, types
 from numba.extending import models, overload, register_model
 
 VECTOR_LENGTH = 8
+HAS_AVX2 = binding.get_host_cpu_features().get('avx2', False)
 #: Stands for complex numbers that are stored as vectors hold them.
 SPLIT = np.uint64
 _FLOATS = 2 * VECTOR_LENGTH
 _VECTOR = ir.VectorType(ir.FloatType(), _FLOATS)
 _INTEGER = ir.IntType(32)
+_WHOLES = ir.VectorType(_INTEGER, _FLOATS)
 _REALS = ir.VectorType(ir.FloatType(), VECTOR_LENGTH)
 #: The number in each lane: the order that AVX separates parts in fastest. It
 #: is its own inverse.
@@ -234,26 +236,58 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def looked_up(_: Any, table: Any, row: Any, places: Any) -> Any:
-    """Index a row of eight float32 by the whole part of each float.
-
-    LLVM knows this as one permutation of a register, where there is such.
-    """
+    """Index a row of eight float32 by the whole part of each float."""
 
     def emit(table: Memory, row: Any, places: Vector) -> Vector:
-        builder, wholes = table.builder, ir.VectorType(_INTEGER, _FLOATS)
+        builder = table.builder
         entries = table.raw(builder.mul(row, row.type(VECTOR_LENGTH)))
-        numbers = builder.and_(
-            builder.fptosi(places.value, wholes),
-            wholes([VECTOR_LENGTH - 1] * _FLOATS),
-        )
-        found = _VECTOR(ir.Undefined)
-        for place in map(_INTEGER, range(_FLOATS)):
-            number = builder.extract_element(numbers, place)
-            entry = builder.extract_element(entries.value, number)
-            found = builder.insert_element(found, entry, place)
-        return Vector(builder, found)
+        numbers = builder.fptosi(places.value, _WHOLES)
+        if HAS_AVX2:
+            return Vector(builder, _picked(builder, entries.value, numbers))
+        return _picked_by_bytes(entries, numbers)
 
     return places(table, types.intp, places), emitting(emit)
+
+
+def _picked(builder: Any, entries: Any, numbers: Any) -> Any:
+    """Index one vector by another, which LLVM knows as one permutation."""
+    count = numbers.type.count
+    numbers = builder.and_(
+        numbers, numbers.type([entries.type.count - 1] * count)
+    )
+    found = ir.VectorType(entries.type.element, count)(ir.Undefined)
+    for place in map(_INTEGER, range(count)):
+        entry = builder.extract_element(
+            entries, builder.extract_element(numbers, place)
+        )
+        found = builder.insert_element(found, entry, place)
+    return found
+
+
+def _picked_by_bytes(entries: Vector, numbers: Any) -> Vector:
+    """Do the same in registers of 16 bytes, as Arm's and older ones are."""
+    builder, sixteen = entries.builder, ir.VectorType(ir.IntType(8), 16)
+
+    def quarters(value: Any) -> list[Any]:
+        starts = range(0, value.type.count, 4)
+        parts = (
+            Vector(builder, value).shuffled(range(i, i + 4)) for i in starts
+        )
+        return [builder.bitcast(part.value, sixteen) for part in parts]
+
+    # The four bytes of entry n are 4n to 4n + 3.
+    first = builder.mul(numbers, _WHOLES([0x04040404] * _FLOATS))
+    offsets = builder.add(first, _WHOLES([0x03020100] * _FLOATS))
+    low, high = quarters(entries.value)
+    found = []
+    for own in quarters(offsets):
+        is_low = builder.icmp_signed('<', own, sixteen([16] * 16))
+        halves = (_picked(builder, half, own) for half in (low, high))
+        chosen = builder.select(is_low, *halves)
+        floats = builder.bitcast(chosen, ir.VectorType(ir.FloatType(), 4))
+        found.append(Vector(builder, floats))
+    left, right = (found[i].shuffled(range(8), found[i + 1]) for i in (0, 2))
+    return left.shuffled(range(_FLOATS), right)
 
 
 @intrinsic

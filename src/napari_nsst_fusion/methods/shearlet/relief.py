@@ -17,7 +17,7 @@ import numpy as np
 from numpy import float32 as f32
 
 from ...device.arrays import library
-from ...device.kernels import Kernel, Routine, each, larger, smaller
+from ...device.kernels import Kernel, Routine, each, larger, smaller, unmasked
 from ...image import Array
 from ...transform.buffers import work_array
 from ...transform.morphology import octagons, open_or_close
@@ -122,7 +122,7 @@ def _weigh(
 def _add_anatomy(total: Array, brightest: Array, values: Array) -> None:
     for i in each(total.size):
         total[i] += values[i]
-        brightest[i] = larger(brightest[i], values[i])
+        brightest[i] = unmasked(larger(brightest[i], values[i]))
 
 
 @Kernel

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from ...device.kernels import Kernel, each
+from ...device.kernels import Kernel, each, unmasked
 from ...errors import FusionError
 from ...image import Array
 from ...transform.energy import energy
@@ -105,9 +105,7 @@ def _parts(bands: Array) -> Array:
 def keep_stronger_part(best: Array, other: Array) -> None:
     for i in each(best.size):
         old, new = best[i], other[i]
-        stronger = new if abs(new) > TIE_MARGIN * abs(old) else old
-        # Adding 0 keeps LLVM from a masked store, which is slow on AMD's.
-        best[i] = stronger + np.float32(0)
+        best[i] = unmasked(new if abs(new) > TIE_MARGIN * abs(old) else old)
 
 
 @Kernel

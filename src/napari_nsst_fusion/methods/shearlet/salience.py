@@ -13,7 +13,7 @@ import numpy as np
 from numpy import float32 as f32
 
 from ...device.arrays import library
-from ...device.kernels import Kernel, Routine, each, larger, smaller
+from ...device.kernels import Kernel, Routine, each, larger, smaller, unmasked
 from ...image import Array
 from ...transform.bands import blurred
 from ...transform.buffers import work_array
@@ -135,4 +135,4 @@ def _rank(local: Array, surround: Array, leading: Array, gain: Array) -> None:
         lone = (standing_out - _LONE[0]) / (_LONE[1] - _LONE[0])
         own = _ONE + (_LONE_GAIN - _ONE) * smaller(larger(lone, _ZERO), _ONE)
         gain[i] += (own - gain[i]) * advantage / (_ONE + advantage)
-        leading[i] = larger(leading[i], salience)
+        leading[i] = unmasked(larger(leading[i], salience))
