@@ -19,7 +19,7 @@ from ..image import Array
 _MAX_SPARE_BYTES = 32 * 2**20
 #: Enough for the FFTs of a tile. Pages that are never touched cost nothing.
 _SCRATCH_BYTES = 8 * 2**20
-_CACHE_LINE = 64
+CACHE_LINE = 64
 _THREAD = threading.local()
 
 
@@ -42,7 +42,7 @@ def work_array(
 def _recycled(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     spares = vars(_THREAD).setdefault('spares', [])
     count = math.prod(shape)
-    nbytes = count * np.dtype(dtype).itemsize + _CACHE_LINE
+    nbytes = count * np.dtype(dtype).itemsize + CACHE_LINE
     sizes = [*map(len, spares)]
     if nbytes in sizes:
         # The last to come back is the likeliest to be in the cache still.
@@ -52,7 +52,7 @@ def _recycled(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     while sum(map(len, spares)) > _MAX_SPARE_BYTES:
         del spares[0]
     # Through a memoryview, so that views refer to `array` and not to `memory`.
-    offset = -memory.ctypes.data % _CACHE_LINE
+    offset = -memory.ctypes.data % CACHE_LINE
     array = np.frombuffer(memory.data, dtype, count, offset)
     if nbytes < _MAX_SPARE_BYTES:
         weakref.finalize(array, spares.append, memory)

@@ -21,6 +21,7 @@ from ...device.simd import (
     store_square,
     turned,
 )
+from ..buffers import CACHE_LINE
 from .butterflies import (
     RADICES,
     forward_pass,
@@ -156,7 +157,7 @@ def _prefetch_next(array: Any, at: int, apart: int) -> None:
     """Ask for the next columns, which the processor does not foresee."""
     if apart * _LINE > _CACHED:
         for row in range(_LINE):
-            prefetch(array, at + row * apart + _LINE)
+            prefetch(array, at + row * apart + CACHE_LINE // array.itemsize)
 
 
 @compiled
