@@ -37,9 +37,14 @@ def normalised(
     exact = np.float32 if plain and block.dtype.itemsize <= 4 else np.float64
     with np.errstate(over='ignore', invalid='ignore'):
         scaled = xp.empty(block.shape, exact)
-        xp.multiply(block, exact(0.5), out=scaled, dtype=exact)
-        scaled -= low / 2
-        scaled /= half_width
+        if plain:
+            xp.subtract(block, exact(low), out=scaled, dtype=exact)
+            scaled /= 2 * half_width
+        else:
+            # In halves, so that no difference overflows.
+            xp.multiply(block, 0.5, out=scaled, dtype=exact)
+            scaled -= low / 2
+            scaled /= half_width
     xp.clip(scaled, 0, 1, out=scaled)
     if curve:
         scaled = _bent(scaled, *_knees(limits, curve))

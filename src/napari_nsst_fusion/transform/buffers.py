@@ -41,19 +41,19 @@ def work_array(
 
 def _recycled(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     spares = vars(_THREAD).setdefault('spares', [])
-    count = math.prod(shape)
-    nbytes = count * np.dtype(dtype).itemsize + CACHE_LINE
-    sizes = [*map(len, spares)]
-    if nbytes in sizes:
-        # The last to come back is the likeliest to be in the cache still.
-        memory = spares.pop(-1 - sizes[::-1].index(nbytes))
+    nbytes = math.prod(shape) * np.dtype(dtype).itemsize
+    # The last to come back is the likeliest to be in the cache still.
+    for place in reversed(range(len(spares))):
+        if len(spares[place]) == nbytes:
+            memory = spares.pop(place)
+            break
     else:
-        memory = np.empty(nbytes, np.uint8)
+        loose = np.empty(nbytes + CACHE_LINE, np.uint8)
+        memory = loose[-loose.ctypes.data % CACHE_LINE :][:nbytes].data
     while sum(map(len, spares)) > _MAX_SPARE_BYTES:
         del spares[0]
-    # Through a memoryview, so that views refer to `array` and not to `memory`.
-    offset = -memory.ctypes.data % CACHE_LINE
-    array = np.frombuffer(memory.data, dtype, count, offset)
+    # From a memoryview, so that views refer to `array` and not to `loose`.
+    array = np.frombuffer(memory, dtype)
     if nbytes < _MAX_SPARE_BYTES:
         weakref.finalize(array, spares.append, memory)
     return array.reshape(shape)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from ...device.kernels import Kernel, each
 from ...image import Array
 from ..base import Source
 
-_TINY = 1e-30
+_ONE, _TINY = np.float32(1), 1e-30
 #: How far 'blend' leans from the mean to the maximum in dark and middle greys.
 _LEAN = 0.6
 #: The share of a source that leads fully.
@@ -59,40 +60,55 @@ def blend_lowpass(
     zero = max(s.zero for s in sources if s.functional)
     in_colour = any(s.is_mapped for s in sources)
     gain = _COLOURED_UPTAKE if in_colour else _UPTAKE
-    screened = anatomy * (1 - _HEADROOM * anatomy)
-    screened += gain * (uptake - zero) * (1 - _UPTAKE * anatomy)
-    shared = library(lows).minimum(anatomy_weight, uptake_weight)
-    alone = anatomy * (anatomy_weight - shared) + uptake * (
-        uptake_weight - shared
+    xp = library(lows)
+    screened = xp.empty(anatomy.shape, np.float32)
+    _screen(
+        screened.reshape(-1),
+        anatomy.ravel(),
+        uptake.ravel(),
+        np.float32(zero),
+        np.float32(gain),
     )
-    return shared * screened + alone
+    shared = xp.minimum(anatomy_weight, uptake_weight)
+    if (shared == 1).all():
+        return screened
+    alone = anatomy * (anatomy_weight - shared)
+    return shared * screened + alone + uptake * (uptake_weight - shared)
+
+
+@Kernel
+def _screen(
+    out: Array, anatomy: Array, uptake: Array, zero: Any, gain: Any
+) -> None:
+    for i in each(out.size):
+        dimmed = anatomy[i] * (_ONE - np.float32(_HEADROOM) * anatomy[i])
+        room = _ONE - np.float32(_UPTAKE) * anatomy[i]
+        out[i] = dimmed + gain * (uptake[i] - zero) * room
 
 
 def _blend_alike(
     lows: Array, weights: Array, sources: Sequence[Source]
 ) -> Array:
     xp = library(lows)
-    blend = xp.ascontiguousarray(mean_lowpass(lows, weights, sources))
-    _lean(blend.reshape(-1), max_lowpass(lows, weights, sources).ravel())
+    most = led = max_lowpass(lows, weights, sources)
     if lead := max(source.lead for source in sources):
         rest = (1 - _LEAD_SHARE) / (len(sources) - 1)
-        shares = xp.stack(
-            [
-                weight * (_LEAD_SHARE if source.lead else rest)
-                for weight, source in zip(weights, sources, strict=True)
-            ]
-        )
-        blend += lead * (mean_lowpass(lows, shares, sources) - blend)
+        shares = [_LEAD_SHARE if source.lead else rest for source in sources]
+        tilt = xp.asarray(shares, np.float32).reshape(-1, *[1] * most.ndim)
+        led = mean_lowpass(lows, weights * tilt, sources)
+    blend = xp.ascontiguousarray(mean_lowpass(lows, weights, sources))
+    _lean(blend.reshape(-1), most.ravel(), led.ravel(), np.float32(lead))
     return blend
 
 
 @Kernel
-def _lean(means: Array, maxima: Array) -> None:
+def _lean(means: Array, maxima: Array, led: Array, lead: Any) -> None:
     for i in each(means.size):
         most = maxima[i]
         # White stays white, as bone must.
-        room = np.float32(1) - (most * most) * (most * most)
-        means[i] = most - np.float32(1 - _LEAN) * room * (most - means[i])
+        room = _ONE - (most * most) * (most * most)
+        blend = most - np.float32(1 - _LEAN) * room * (most - means[i])
+        means[i] = blend + lead * (led[i] - blend)
 
 
 def _blend_role(

@@ -162,7 +162,10 @@ class Shearlet(Method):
             )
             for channel in range(max(map(len, channels)))
         ]
-        result = coloured(xp.stack(fused, axis=-1), scaled, self, margins)
+        joined = (
+            fused[0][..., None] if len(fused) == 1 else xp.stack(fused, -1)
+        )
+        result = coloured(joined, scaled, self, margins)
         if supplied is None:
             return result
         for share, block in zip(supplied, interiors, strict=True):
