@@ -6,16 +6,19 @@ import tempfile
 from functools import partial
 
 import numpy as np
+from scipy import ndimage
 
 import napari_nsst_fusion as nf
 from napari_nsst_fusion import cli
 from napari_nsst_fusion.lazy.memory import in_memory
 
 from . import interfaces, scenes
+from .headline import PRESETS
 from .meters import best_times, milliseconds, one_thread, size
 
 #: Each beside a round shape whose planes have about the same area.
 AWKWARD = {(48, 217, 181): (48, 192, 192), (12, 509, 521): (12, 512, 512)}
+AWKWARD_PLANES = {(217, 181): (192, 192), (509, 521): (512, 512)}
 THREADS = (2, 16)
 ROUNDS = 5
 
@@ -23,6 +26,8 @@ ROUNDS = 5
 def measure():
     with one_thread():
         yield from awkward_sizes()
+        yield from awkward_transforms()
+        yield from contents()
     yield from threads()
     yield from overheads()
     yield from start_up()
@@ -40,30 +45,58 @@ def ratio(case, first, second):
     return row(case, first / second, (first, second))
 
 
+def per_million(prefix, jobs):
+    """Compare two jobs, each under its shape, for their size."""
+    seconds = best_times(jobs, ROUNDS)
+    return ratio(
+        f'{prefix}{" / ".join(map(size, jobs))}, per million voxels',
+        *(1e6 * seconds[shape] / np.prod(shape) for shape in jobs),
+    )
+
+
 def awkward_sizes():
     for shapes in AWKWARD.items():
-        seconds = best_times(
-            {s: partial(nf.fuse, scenes.sources(s)) for s in shapes}, ROUNDS
+        yield per_million(
+            '', {s: partial(nf.fuse, scenes.sources(s)) for s in shapes}
         )
+
+
+def awkward_transforms():
+    for shapes in AWKWARD_PLANES.items():
+        planes = {shape: scenes.sources(shape, 1)[0] for shape in shapes}
+        bands = {shape: nf.nsst(plane) for shape, plane in planes.items()}
+        for call, given in ((nf.nsst, planes), (nf.insst, bands)):
+            jobs = {shape: partial(call, given[shape]) for shape in shapes}
+            yield per_million(f'`{call.__name__}`, ', jobs)
+
+
+def contents():
+    """Set noise, which costs `multimodal` the most, against none."""
+    noisy = scenes.sources((48, 256, 256))
+    clean = [ndimage.gaussian_filter(volume, (0, 1, 1)) for volume in noisy]
+    for preset in PRESETS:
+        fuse = partial(nf.fuse, preset=preset)
+        jobs = {'noisy': partial(fuse, noisy), 'clean': partial(fuse, clean)}
         yield ratio(
-            f'{" / ".join(map(size, shapes))}, per million voxels',
-            *(1e6 * seconds[shape] / np.prod(shape) for shape in shapes),
+            f'Noisy / clean, `{preset}`, {size(noisy[0].shape)}',
+            *best_times(jobs, ROUNDS).values(),
         )
 
 
 def threads():
     counts = [count for count in THREADS if count <= os.cpu_count()]
     shape = (64 * max(counts, default=1), 256, 256)
-    fuse = partial(nf.fuse, scenes.sources(shape), preset='paper')
-    seconds = best_times(
-        {count: partial(fuse, workers=count) for count in (1, *counts)}, ROUNDS
-    )
-    for count in counts:
-        yield ratio(
-            f'1 thread / {count} threads, `paper`, {size(shape)}',
-            seconds[1],
-            seconds[count],
+    for preset in PRESETS:
+        fuse = partial(nf.fuse, scenes.sources(shape), preset=preset)
+        seconds = best_times(
+            {n: partial(fuse, workers=n) for n in (1, *counts)}, ROUNDS
         )
+        for count in counts:
+            yield ratio(
+                f'1 thread / {count} threads, `{preset}`, {size(shape)}',
+                seconds[1],
+                seconds[count],
+            )
 
 
 def overheads():
