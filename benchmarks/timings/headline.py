@@ -16,6 +16,7 @@ from . import peers, scenes
 from .meters import best_times, milliseconds, one_thread, size
 
 PRESETS = ('paper', 'multimodal')
+ROUNDS = 8
 #: The least that most laptops have; numba reads it as it is imported.
 AVX2 = {'NUMBA_CPU_NAME': 'x86-64-v3', 'NUMBA_CPU_FEATURES': ''}
 
@@ -38,15 +39,24 @@ def _cut(frame, side, step=None):
     return windows[:: step or side, :: step or side].reshape(-1, side, side)
 
 
+def _repeat(job, count):
+    for _ in range(count):
+        job()
+
+
 def seconds_per_plane():
     found = {}
     with one_thread():
         for name, pair in volumes().items():
             count, side, _ = pair[0].shape
             jobs = {p: partial(nf.fuse, pair, preset=p) for p in PRESETS}
-            times = best_times(jobs | {'peer': peers.alpha_transform(side)}, 5)
+            # A short job finds a quiet spell more easily, so the peer's is
+            # repeated to last about as long as ours.
+            peer, repeats = peers.alpha_transform(side), max(count // 6, 1)
+            jobs['peer'] = partial(_repeat, peer, repeats)
+            times = best_times(jobs, ROUNDS)
             own = [times[preset] / count for preset in PRESETS]
-            found[name, size(pair[0].shape)] = times['peer'], *own
+            found[name, size(pair[0].shape)] = times['peer'] / repeats, *own
     return found
 
 

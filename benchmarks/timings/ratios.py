@@ -3,7 +3,8 @@
 import os
 import sys
 import tempfile
-from functools import partial
+from functools import cache, partial
+from multiprocessing import get_context
 
 import numpy as np
 from scipy import ndimage
@@ -83,20 +84,32 @@ def contents():
         )
 
 
+@cache
+def volume_pair(planes):
+    return scenes.sources((planes, 256, 256))
+
+
+def fuse_volume(preset, planes, workers=1):
+    nf.fuse(volume_pair(planes), preset=preset, workers=workers)
+
+
 def threads():
-    counts = [count for count in THREADS if count <= os.cpu_count()]
-    shape = (64 * max(counts, default=1), 256, 256)
-    for preset in PRESETS:
-        fuse = partial(nf.fuse, scenes.sources(shape), preset=preset)
-        seconds = best_times(
-            {n: partial(fuse, workers=n) for n in (1, *counts)}, ROUNDS
-        )
-        for count in counts:
-            yield ratio(
-                f'1 thread / {count} threads, `{preset}`, {size(shape)}',
-                seconds[1],
-                seconds[count],
-            )
+    """Processes that each take a part show what the cores can give at all."""
+    for count in (count for count in THREADS if count <= os.cpu_count()):
+        planes = 64 * count
+        with get_context('spawn').Pool(count) as pool:
+            for preset in PRESETS:
+                fuse = partial(fuse_volume, preset)
+                jobs = {
+                    'one': partial(fuse, planes),
+                    'threads': partial(fuse, planes, count),
+                    'processes': partial(pool.map, fuse, [64] * count, 1),
+                }
+                seconds = best_times(jobs, 2 * ROUNDS)
+                one = seconds.pop('one')
+                for kind, taken in seconds.items():
+                    case = f'1 thread / {count} {kind}, `{preset}`'
+                    yield ratio(f'{case}, {planes}x256x256', one, taken)
 
 
 def overheads():

@@ -236,7 +236,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def looked_up(_: Any, table: Any, row: Any, places: Any) -> Any:
-    """Index a row of eight float32 by the whole part of each float."""
+    """Index a row of eight float32 by the whole part of floats in 0..8."""
 
     def emit(table: Memory, row: Any, places: Vector) -> Vector:
         builder = table.builder
@@ -252,9 +252,6 @@ def looked_up(_: Any, table: Any, row: Any, places: Any) -> Any:
 def _picked(builder: Any, entries: Any, numbers: Any) -> Any:
     """Index one vector by another, which LLVM knows as one permutation."""
     count = numbers.type.count
-    numbers = builder.and_(
-        numbers, numbers.type([entries.type.count - 1] * count)
-    )
     found = ir.VectorType(entries.type.element, count)(ir.Undefined)
     for place in map(_INTEGER, range(count)):
         entry = builder.extract_element(
@@ -282,7 +279,8 @@ def _picked_by_bytes(entries: Vector, numbers: Any) -> Vector:
     found = []
     for own in quarters(offsets):
         is_low = builder.icmp_signed('<', own, sixteen([16] * 16))
-        halves = (_picked(builder, half, own) for half in (low, high))
+        within = builder.and_(own, sixteen([15] * 16))
+        halves = (_picked(builder, half, within) for half in (low, high))
         chosen = builder.select(is_low, *halves)
         floats = builder.bitcast(chosen, ir.VectorType(ir.FloatType(), 4))
         found.append(Vector(builder, floats))
