@@ -142,7 +142,8 @@ def optimise(
     method.SetInterpolator(sitk.sitkLinear)
     method.SetOptimizerAsRegularStepGradientDescent(
         learningRate=step / 2,
-        minStep=step / 2000,
+        # A coarser level need only bring the next within reach.
+        minStep=step / (2000 if step == 1 else 200),
         numberOfIterations=200,
         relaxationFactor=0.7,
         gradientMagnitudeTolerance=1e-10,
