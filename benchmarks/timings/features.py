@@ -103,7 +103,7 @@ def bare_ffts(planes, band_count):
 def round_trip(planes, bank):
     band = bands.complex_buffer(planes.shape, np)
     spectra = bands.spectra_of(planes, bank.whole)
-    fused = bands.complex_buffer(planes.shape[1:], np, 0)
+    fused = bands.complex_buffer(planes.shape[1:], np, zeroed=True)
     for window in bank.bands:
         bands.analyse(spectra, window, band)
         bands.synthesise(band[0], window, fused)

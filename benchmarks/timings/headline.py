@@ -8,7 +8,7 @@ from unittest import mock
 
 import datasets
 import numpy as np
-from llvmlite.binding import get_host_cpu_features
+from numba.core.codegen import get_host_cpu_features
 
 import napari_nsst_fusion as nf
 
@@ -62,7 +62,7 @@ def seconds_per_plane():
 
 def measure():
     runs = {'own': {}}
-    if get_host_cpu_features().get('avx512f'):
+    if '+avx512f' in get_host_cpu_features():
         runs = {'AVX2': AVX2, 'AVX-512': {}}
     for vectors, settings in runs.items():
         with (

@@ -19,3 +19,8 @@ def test_lookups_agree_with_numpy(rng, monkeypatch, has_avx2):
     expected = table[1, places.astype(int)]
     look_up(table, places.view(simd.SPLIT))
     np.testing.assert_array_equal(places, expected)
+
+
+def test_other_numbers_are_refused():
+    with pytest.raises(TypeError, match='float64'):
+        numba.njit(lambda array: simd.clear(array, 0))(np.ones(8))

@@ -113,7 +113,7 @@ def test_sums_of_real_parts_give_the_planes_back(rng, directions):
     bank = filter_bank(planes.shape[1:], directions)
     spectra = spectra_of(planes, bank.whole)
     total, sums = (
-        complex_buffer(planes.shape, np, 0),
+        complex_buffer(planes.shape, np, zeroed=True),
         np.zeros((2, *planes.shape), 'f4'),
     )
     for window in bank.bands:
@@ -143,7 +143,9 @@ def test_the_compiled_ffts_equal_scipy(rng, monkeypatch, shape):
 
     def through_every_band():
         bank = filter_bank.__wrapped__(shape, (4, 6))
-        band, total = (complex_buffer(planes.shape, np, 0) for _ in range(2))
+        band, total = (
+            complex_buffer(planes.shape, np, zeroed=True) for _ in range(2)
+        )
         spectra = spectra_of(planes, bank.whole)
         for window in bank.bands:
             analyse(spectra, window, band)

@@ -145,6 +145,6 @@ def smaller(first: Any, second: Any) -> Any:
 def unmasked(value: Any) -> Any:
     """Return a choice that may equal the float32 which it is to replace.
 
-    LLVM would otherwise use a masked store, which is very slow on AMD's chips.
+    LLVM would otherwise use a masked store, which is slow on AMD's chips.
     """
     return value + np.float32(0)

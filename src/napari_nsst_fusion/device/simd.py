@@ -18,12 +18,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
-from numba import extending, types
+from llvmlite import ir
+from numba import extending, from_dtype, types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_model
 
 VECTOR_LENGTH = 8
-HAS_AVX2 = binding.get_host_cpu_features().get('avx2', False)
+HAS_AVX2 = '+avx2' in get_host_cpu_features()
 #: Stands for complex numbers that are stored as vectors hold them.
 SPLIT = np.uint64
 _FLOATS = 2 * VECTOR_LENGTH
@@ -113,6 +114,9 @@ class Memory:
         self, context: Any, builder: Any, array_type: Any, array: Any
     ) -> None:
         self.builder, self.dtype = builder, array_type.dtype
+        kinds = types.complex64, types.float32, from_dtype(np.dtype(SPLIT))
+        if self.dtype not in kinds or array_type.layout != 'C':
+            raise TypeError(f'Vectors cannot lie in {array_type}.')
         self.data = context.make_array(array_type)(
             context, builder, array
         ).data

@@ -14,7 +14,8 @@ Newton's method closes in on the smallest root from 0, and on the largest from
 u, without overshooting. Which of them is the better changes at a single u.
 
 The estimate is read from a spline, so every band costs the same. Its pieces
-meet at that u, and it is within about 0.01 of the noise.
+meet at that u, and it is within 0.01 of the noise, except just beside a point
+where the estimate all but jumps.
 """
 
 from __future__ import annotations

@@ -18,9 +18,9 @@ from .buffers import work_array
 
 
 def complex_buffer(
-    shape: tuple[int, ...], xp: Any, fill: float | None = None
+    shape: tuple[int, ...], xp: Any, *, zeroed: bool = False
 ) -> Array:
-    return work_array(shape, np.complex64, xp, fill)
+    return work_array(shape, np.complex64, xp, zeroed=zeroed)
 
 
 def spectra_of(planes: Array, window: Window) -> Array:

@@ -1,4 +1,4 @@
-"""The filter bank for one plane size, kept sparse."""
+"""The filter bank for one plane size."""
 
 from __future__ import annotations
 
@@ -54,15 +54,15 @@ def filter_bank(
     Given `rows`, only so many of a band's are wanted, and the others are 0.
     """
     bands = tuple(
-        _sparse(power, xp, scale, rows)
+        _window_of(power, xp, scale, rows)
         for scale, power in band_powers(shape, directions)
     )
     low = lowpass_power(shape, len(directions))
     twice = (low * _counted_rows(shape)) ** 2
     return Bank(
-        _sparse(np.ones(shape), xp),
-        _sparse(low, xp, rows=rows),
-        _sparse(twice, xp),
+        _window_of(np.ones(shape), xp),
+        _window_of(low, xp, rows=rows),
+        _window_of(twice, xp),
         bands,
     )
 
@@ -83,7 +83,7 @@ def summing_windows(
         powers = [power for _, power in bands]
         wanted, given = _even(sum(powers)), _even(sum(map(np.sqrt, powers)))
         response = _counted_rows(shape) * wanted / np.maximum(given, 1e-9)
-        windows.insert(0, _sparse(response**2, xp))
+        windows.insert(0, _window_of(response**2, xp))
     return windows
 
 
@@ -93,7 +93,7 @@ def gaussian_window(shape: tuple[int, int], sigma: float, xp: Any) -> Window:
     rows, columns = (
         np.exp(-2 * (np.pi * sigma * np.fft.fftfreq(n)) ** 2) for n in shape
     )
-    return _sparse(np.outer(rows, columns) * _counted_rows(shape), xp)
+    return _window_of(np.outer(rows, columns) * _counted_rows(shape), xp)
 
 
 def _counted_rows(shape: tuple[int, int]) -> np.ndarray:
@@ -107,7 +107,7 @@ def _even(response: Any) -> np.ndarray:
     return (response + np.roll(response[::-1, ::-1], 1, (0, 1))) / 2
 
 
-def _sparse(
+def _window_of(
     power: np.ndarray, xp: Any, scale: int = -1, rows: int | None = None
 ) -> Window:
     window = np.sqrt(power, dtype=np.float32)

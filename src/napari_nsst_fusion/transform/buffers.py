@@ -24,18 +24,16 @@ _THREAD = threading.local()
 
 
 def work_array(
-    shape: tuple[int, ...], dtype: Any, xp: Any = np, fill: Any = None
+    shape: tuple[int, ...], dtype: Any, xp: Any = np, *, zeroed: bool = False
 ) -> Array:
-    """Return an array that starts on a cache line, and is unset or all `fill`.
+    """Return an array that starts on a cache line, and is unset or `zeroed`.
 
     Its memory goes back to this thread's spares when its last view is gone.
     """
     array = _recycled(shape, dtype) if xp is np else xp.empty(shape, dtype)
-    if fill == 0:
+    if zeroed:
         # As bytes, it is several times as quick.
         array.view(np.uint8).fill(0)
-    elif fill is not None:
-        array.fill(fill)
     return array
 
 

@@ -97,7 +97,9 @@ def insst(coefficients: Coefficients) -> Array:
     height, width = lowpass.shape
     doubled = (2 * height, 2 * width)
     bank = filter_bank(doubled, counts, xp, height)
-    spectrum, buffer = (complex_buffer(doubled, xp, 0) for _ in range(2))
+    spectrum, buffer = (
+        complex_buffer(doubled, xp, zeroed=True) for _ in range(2)
+    )
     left, right = _upper_quadrants(buffer)
     left[...] = lowpass
     synthesise(buffer, bank.lowpass, spectrum)

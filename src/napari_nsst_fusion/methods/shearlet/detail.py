@@ -45,7 +45,7 @@ class Bands:
         self.muted = [i for i, weight in enumerate(least) if weight < 1]
         # What shrinkage changes in the finest scale, and in all others.
         self._changes = {
-            i: work_array((2, *planes.shape[1:]), np.float32, xp, fill=0)
+            i: work_array((2, *planes.shape[1:]), np.float32, xp, zeroed=True)
             for i, denoiser in enumerate(denoisers)
             if denoiser and method.rule.has_base
         }
@@ -90,7 +90,7 @@ def fuse_detail(
     """
     xp, shape, kind = library(bands.spectra), bands.spectra.shape, method.rule
     windows = bands.bank.bands
-    fused = complex_buffer(shape[1:], xp, 0)
+    fused = complex_buffer(shape[1:], xp, zeroed=True)
     if (
         kind is EnergyMax
         and shares is None

@@ -92,6 +92,7 @@ def _fuse_padded(
         return planes_of(fused, whole)
     detail = planes_of(fused, whole)
     bands.denoise(planes)
+    # Their memory serves what follows.
     del bands, fused
     base = method.lowpass(planes, weights, method.sources)
     return rule.on_base(detail, base, filtered(base, lowpass), planes, weights)

@@ -57,7 +57,7 @@ def with_bounded_detail(
         planes.reshape(count, -1),
         weights.reshape(count, weights.size // count),
         np.array([source.functional for source in sources]),
-        work_array((4, base.size), f32, xp, 0),
+        work_array((4, base.size), f32, xp, zeroed=True),
         work_array((3, base.size), f32, xp),
         octagons(base.shape[-1]),
     )

@@ -49,11 +49,11 @@ def salience_of(
     count, guides = len(sources), iter(guide_bands)
     first = next(guides)
     xp, shape, size = library(first), first.shape, first[0].size
-    sums = work_array((count + len(pairs), size), f32, xp, 0)
+    sums = work_array((count + len(pairs), size), f32, xp, zeroed=True)
     energies, products = sums[:count], sums[count:]
     for bands in itertools.chain([first], guides):
         _add_guide(energies, products, bands.reshape(count, -1), pairs)
-    common, spare, leading, gain = work_array((4, size), f32, xp, 0)
+    common, spare, leading, gain = work_array((4, size), f32, xp, zeroed=True)
     if len(pairs):
         _find_common(common, spare, energies, products, pairs)
         common = blurred(common.reshape(shape[1:]), _COMMON_SIGMA).ravel()

@@ -53,9 +53,8 @@ class VectorFft:
         )
         self.tables: Tables = strips, plan(height), plan(width)
         #: What `workspace` takes for one source.
-        self.room_bytes = (
-            8 * _LINE * (max(height, width) + width * (len(used) | 1))
-        )
+        lines = max(height, width) + width * (len(used) | 1)
+        self.room_bytes = lines * _LINE * SPLIT().itemsize
         self._stack = -1, height, width
 
     def analyse(self, spectra: np.ndarray, band: np.ndarray) -> None:
