@@ -13,7 +13,7 @@ from ...layers.job import Job, ResultSize
 from ...qt.widgets import Note, button, column, side_by_side
 
 #: For a pixel of one source on one core, until a run has been timed here.
-_FIRST_GUESS_SECONDS = 1e-7
+_FIRST_GUESS_SECONDS = 5e-8
 _REGISTRATION_SECONDS = {'rigid': 3.0, 'scale-shift': 0.1, 'similarity': 0.1}
 _STEPS = 1000
 
