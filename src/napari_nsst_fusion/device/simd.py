@@ -5,9 +5,10 @@ needs no shuffles in registers of eight floats or fewer. LLVM maps it onto
 whatever registers the processor has.
 
 Vectors are read from and written to C-contiguous arrays of complex64, of
-float32 (the real parts alone), or of `SPLIT`. Indices count elements of the
-flattened array, and are not checked. In compiled code, arithmetic and `abs`
-work float by float, and a float32 on either side counts for every float.
+`SPLIT`, or of float32. Those hold the real parts alone if they are flat, and
+otherwise a row of real parts and a row of imaginary ones. Indices count
+numbers, and are not checked. In compiled code, arithmetic and `abs` work float
+by float, and a float32 on either side counts for every float.
 """
 
 from __future__ import annotations
@@ -32,10 +33,7 @@ _VECTOR = ir.VectorType(ir.FloatType(), _FLOATS)
 _INTEGER = ir.IntType(32)
 _WHOLES = ir.VectorType(_INTEGER, _FLOATS)
 _REALS = ir.VectorType(ir.FloatType(), VECTOR_LENGTH)
-#: The number in each lane: the order that AVX separates parts in fastest. It
-#: is its own inverse.
-_ORDER = (0, 1, 4, 5, 2, 3, 6, 7)
-_SEPARATED = [2 * number + part for part in (0, 1) for number in _ORDER]
+_SEPARATED = [*range(0, _FLOATS, 2), *range(1, _FLOATS, 2)]
 _FUSED = ('contract',)
 # Its type hints count the typing context as an argument that callers give.
 intrinsic: Any = extending.intrinsic
@@ -117,9 +115,10 @@ class Memory:
         kinds = types.complex64, types.float32, from_dtype(np.dtype(SPLIT))
         if self.dtype not in kinds or array_type.layout != 'C':
             raise TypeError(f'Vectors cannot lie in {array_type}.')
-        self.data = context.make_array(array_type)(
-            context, builder, array
-        ).data
+        made = context.make_array(array_type)(context, builder, array)
+        self.data, self._row = made.data, None
+        if self.dtype == types.float32 and array_type.ndim == 2:
+            self._row = builder.extract_value(made.shape, 1)
 
     def number(self, index: Any) -> Any:
         return self.builder.load(self.builder.gep(self.data, [index]))
@@ -130,14 +129,20 @@ class Memory:
 
     def load(self, index: Any) -> Vector:
         raw = self.raw(index)
-        if self.dtype == types.float32:
-            zeros = Vector(self.builder, _REALS(None))
-            return raw.shuffled([*_ORDER, *range(8, _FLOATS)], zeros)
-        return raw.shuffled(_SEPARATED) if self._interleaved else raw
+        if self.dtype != types.float32:
+            return raw.shuffled(_SEPARATED) if self._interleaved else raw
+        imaginary = Vector(self.builder, _REALS(None))
+        if self._row is not None:
+            imaginary = self.raw(self.builder.add(index, self._row))
+        return raw.shuffled(range(_FLOATS), imaginary)
 
     def store(self, index: Any, vector: Vector) -> None:
+        if self._row is not None:
+            at = self._at(self.builder.add(index, self._row))
+            imaginary = vector.shuffled(range(VECTOR_LENGTH, _FLOATS))
+            self.builder.store(imaginary.value, at, align=4)
         if self.dtype == types.float32:
-            vector = vector.shuffled(_ORDER)
+            vector = vector.shuffled(range(VECTOR_LENGTH))
         elif self._interleaved:
             vector = vector.shuffled(map(_SEPARATED.index, range(_FLOATS)))
         self.builder.store(vector.value, self._at(index), align=4)
@@ -304,6 +309,34 @@ def scaled(_: Any, vector: Any, factors: Any) -> Any:
 
 
 @intrinsic
+def times_i(_: Any, vector: Any) -> Any:
+    return vector(vector), emitting(lambda vector: vector.times_i(1))
+
+
+@intrinsic
+def conjugate(_: Any, vector: Any) -> Any:
+    def emit(vector: Vector) -> Vector:
+        negative = Vector(vector.builder, vector.builder.fneg(vector.value))
+        return vector.shuffled([*range(8), *range(24, 32)], negative)
+
+    return vector(vector), emitting(emit)
+
+
+@intrinsic
+def slid(_: Any, left: Any, right: Any, lanes: Any) -> Any:
+    """Return the eight numbers that start so many `lanes` into `left`."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+
+    def emit(left: Vector, right: Vector, _: Any) -> Vector:
+        reals = [*range(8), *range(_FLOATS, _FLOATS + 8)]
+        picks = reals[lanes.literal_value :][:VECTOR_LENGTH]
+        return left.shuffled([*picks, *(pick + 8 for pick in picks)], right)
+
+    return left(left, right, lanes), emitting(emit)
+
+
+@intrinsic
 def turned(_: Any, square: Any, parts: Any, first: Any) -> Any:
     """Multiply each vector by the next real and imaginary part in `parts`."""
 
@@ -322,7 +355,7 @@ def transposed(_: Any, square: Any) -> Any:
 
 def _transposed(square: Sequence[Vector]) -> list[Vector]:
     """Swap ever smaller blocks, across the diagonal."""
-    rows = [square[number] for number in _ORDER]
+    rows = [*square]
     for bit in (4, 2, 1):
         rows = [
             rows[row & ~bit].shuffled(
@@ -334,7 +367,7 @@ def _transposed(square: Sequence[Vector]) -> list[Vector]:
             )
             for row in range(VECTOR_LENGTH)
         ]
-    return [rows[number] for number in _ORDER]
+    return rows
 
 
 @intrinsic

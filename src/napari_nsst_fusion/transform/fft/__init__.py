@@ -26,7 +26,7 @@ class Fft(Protocol):
 
 def fft_under(window: np.ndarray, xp: Any, rows: int) -> Fft:
     """Return FFTs for planes of which only the top `rows` matter."""
-    if xp is np and supports(window.shape):
+    if xp is np and supports(window.shape) and window.shape[1] > VECTOR_LENGTH:
         return VectorFft(window)
     if xp is np and min(rows, *window.shape) >= VECTOR_LENGTH:
         return ChirpFft(window, rows)

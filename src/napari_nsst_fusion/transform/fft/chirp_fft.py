@@ -59,7 +59,12 @@ class ChirpFft:
         columns = lefts[:, None, None] + np.arange(_LINE)
         values = window[np.mod(down, height)[:, None], columns]
         values *= columns >= firsts[:, None, None]
-        self._strips = np.mod(down, height) * width, lefts, places, values
+        self._strips = (
+            np.mod(down, height) * width,
+            lefts,
+            places,
+            values.ravel(),
+        )
         self._groups = _groups(rows), _groups(width)
         spans = (down, range(rows), height), (across, range(width), width)
         self._inverse = [_chirp(k, n, period) for k, n, period in spans]
@@ -67,7 +72,9 @@ class ChirpFft:
 
     def analyse(self, spectra: np.ndarray, band: np.ndarray) -> None:
         for i in np.ndindex(band.shape[:-2]):
-            _chirp_ifft2(spectra[i], band[i], *self._shared(), *self._inverse)
+            _chirp_ifft2(
+                spectra[i], band[i].ravel(), *self._shared(), *self._inverse
+            )
 
     def synthesise(
         self, band: np.ndarray, spectra: np.ndarray, adding: bool
@@ -137,7 +144,7 @@ def _chirp_ifft2(
     across: Chirp,
 ) -> None:
     rows, lefts, places, values = strips
-    width, count = plane.shape[1], len(lefts)
+    width, count = spectrum.shape[1], len(lefts)
     for strip in range(count):
         for i in range(len(rows)):
             bins = load(spectrum, rows[i] + lefts[strip])
@@ -171,7 +178,7 @@ def _add_chirp_fft2(
     across: Chirp,
 ) -> None:
     rows, lefts, places, values = strips
-    width, count = plane.shape[1], len(lefts)
+    width, count = spectrum.shape[1], len(lefts)
     for i in range(len(tops)):
         for x in starts:
             square = transposed(load_square(plane, tops[i] * width + x, width))

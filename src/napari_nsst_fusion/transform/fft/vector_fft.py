@@ -5,7 +5,8 @@ cannot skip the rows that a window leaves empty.
 
 A spectrum is kept in strips of eight rows, with a vector for each column. So
 both directions are transformed as columns, and only what lies between them is
-transposed.
+transposed. Real planes go sixteen columns at a time, as the real and the
+imaginary parts of eight.
 """
 
 from __future__ import annotations
@@ -18,18 +19,20 @@ from ...device.kernels import compiled, inlined
 from ...device.simd import (
     SPLIT,
     VECTOR_LENGTH,
+    conjugate,
     load,
     load_square,
     prefetch,
     scaled,
     store,
     store_square,
+    times_i,
     transposed,
 )
 from ..buffers import scratch
 from .panels import Plan, clear_lines, forward, inverse, plan
 
-_LINE = VECTOR_LENGTH
+_LINE, _HALF = VECTOR_LENGTH, np.float32(0.5)
 #: For each strip that is in use, its top row and its first line; then for each
 #: line, its place in the strip and the window's values.
 Strips = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
@@ -49,7 +52,7 @@ class VectorFft:
             used * _LINE,
             np.append(starts, len(rows)),
             (columns * _LINE).astype(np.uint32),
-            np.ascontiguousarray(by_strip[rows, :, columns]),
+            by_strip[rows, :, columns].ravel(),
         )
         self.tables: Tables = strips, plan(height), plan(width)
         #: What `workspace` takes for one source.
@@ -58,7 +61,7 @@ class VectorFft:
         self._stack = -1, height, width
 
     def analyse(self, spectra: np.ndarray, band: np.ndarray) -> None:
-        _windowed_ifft2(
+        (_windowed_ifft2 if band.dtype.kind == 'c' else real_ifft2)(
             spectra.reshape(self._stack),
             band.reshape(self._stack),
             self.tables,
@@ -68,7 +71,7 @@ class VectorFft:
     def synthesise(
         self, band: np.ndarray, spectra: np.ndarray, adding: bool
     ) -> None:
-        _windowed_fft2(
+        (_windowed_fft2 if band.dtype.kind == 'c' else real_fft2)(
             spectra.reshape(self._stack),
             np.ascontiguousarray(band).reshape(self._stack),
             self.tables,
@@ -116,6 +119,37 @@ def _windowed_fft2(
         for x in range(0, width, _LINE):
             forward(planes, i * height * width + x, width, down, panel)
             put_columns(panel, strips[0], middle, x)
+        spectrum = spectra[i].view(SPLIT)
+        forward_rows(middle, strips, across, panel, spectrum, adding)
+
+
+@compiled
+def real_ifft2(spectra: Any, planes: Any, tables: Tables, room: Any) -> None:
+    count, height, width = planes.shape
+    strips, down, across = tables
+    panels, middles = workspace(room, tables, 1)
+    panel, middle = panels[0], middles[0]
+    for i in range(count):
+        inverse_rows(spectra[i].view(SPLIT), strips, across, panel, middle)
+        for start in range(0, width, 2 * _LINE):
+            x = min(start, width - 2 * _LINE)
+            _fetch_pair(middle, x, strips[0], height, panel)
+            inverse(panel, down, planes[i].view(SPLIT), x // 2, width // 2)
+
+
+@compiled
+def real_fft2(
+    spectra: Any, planes: Any, tables: Tables, room: Any, adding: bool
+) -> None:
+    count, height, width = planes.shape
+    strips, down, across = tables
+    panels, middles = workspace(room, tables, 1)
+    panel, middle = panels[0], middles[0]
+    for i in range(count):
+        for start in range(0, width, 2 * _LINE):
+            x = min(start, width - 2 * _LINE)
+            forward(planes[i].view(SPLIT), x // 2, width // 2, down, panel)
+            _put_pair(panel, strips[0], height, middle, x)
         spectrum = spectra[i].view(SPLIT)
         forward_rows(middle, strips, across, panel, spectrum, adding)
 
@@ -181,3 +215,44 @@ def put_columns(panel: Any, tops: Any, middle: Any, x: int) -> None:
     for strip in range(len(tops)):
         square = transposed(load_square(panel, tops[strip] * _LINE, _LINE))
         store_square(middle, x * stride + strip * _LINE, stride, square)
+
+
+@inlined
+def _fetch_pair(
+    middle: Any, x: int, tops: Any, height: int, panel: Any
+) -> None:
+    """Fill a panel so that it gives the real parts of sixteen columns."""
+    stride = middle.shape[1]
+    clear_lines(panel, 0, height)
+    for strip in range(len(tops)):
+        at = x * stride + strip * _LINE
+        lefts = transposed(load_square(middle, at, stride))
+        rights = transposed(load_square(middle, at + _LINE * stride, stride))
+        for row in range(_LINE):
+            line, mirrored = _mirrored_lines(tops[strip] + row, height)
+            left, right = lefts[row], times_i(rights[row])
+            store(panel, line, load(panel, line) + _HALF * (left + right))
+            twin = _HALF * conjugate(left - right)
+            store(panel, mirrored, load(panel, mirrored) + twin)
+
+
+@inlined
+def _put_pair(panel: Any, tops: Any, height: int, middle: Any, x: int) -> None:
+    """Take apart the spectra of sixteen real columns."""
+    stride = middle.shape[1]
+    for strip in range(len(tops)):
+        at = x * stride + strip * _LINE
+        for row in range(_LINE):
+            line, mirrored = _mirrored_lines(tops[strip] + row, height)
+            own = _HALF * load(panel, line)
+            twin = _HALF * conjugate(load(panel, mirrored))
+            store(middle, at + row * stride, own + twin)
+            store(middle, at + (row + _LINE) * stride, times_i(twin - own))
+        for first in (at, at + _LINE * stride):
+            square = transposed(load_square(middle, first, stride))
+            store_square(middle, first, stride, square)
+
+
+@inlined
+def _mirrored_lines(row: int, height: int) -> tuple[int, int]:
+    return row * _LINE, (height - row if row else 0) * _LINE
