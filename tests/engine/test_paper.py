@@ -5,6 +5,7 @@ from engine_scenes import anatomy, disc, noisy, psnr, uptake
 
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.methods.shearlet import detail
+from napari_nsst_fusion.methods.shearlet.rules import EnergyMax
 from napari_nsst_fusion.registry import RULES
 
 
@@ -47,8 +48,8 @@ def test_streamed_bands_equal_stored_ones(monkeypatch, denoise):
     ]
     streamed = paper(sources, denoise=denoise)
     declined = []
-    monkeypatch.setattr(
-        detail, 'stream_energy_max', lambda *_: declined.append(1)
+    monkeypatch.setitem(
+        detail.STREAMS, EnergyMax, lambda *_: declined.append(1)
     )
     np.testing.assert_array_equal(paper(sources, denoise=denoise), streamed)
     assert declined

@@ -6,7 +6,12 @@ from engine_scenes import anatomy, noisy
 from scipy import ndimage
 
 import napari_nsst_fusion as nf
-from napari_nsst_fusion.transform.morphology import octagons, open_or_close
+from napari_nsst_fusion.transform.morphology import (
+    LEVEL,
+    octagons,
+    open_and_close,
+    top_hats,
+)
 
 Y, X = np.mgrid[-48:48, -48:48]
 RADIUS = np.hypot(Y, X)
@@ -132,12 +137,14 @@ def test_opening_and_closing_agree_with_scipy():
     corners = np.zeros((1, 9, 9), bool)
     corners[0, 4, ::4] = corners[0, ::4, 4] = corners[0, 2::4, 2::4] = True
     octagon = ndimage.maximum_filter(np.pad(corners[0], 2), 5)[None]
-    ours, spare = np.empty((2, planes.size), 'f4')
-    for sign in 1, -1:
-        open_or_close(ours, planes.ravel(), spare, octagons(70), sign > 0)
-        opening = ndimage.grey_opening(sign * planes, footprint=octagon)
+    levels = np.empty((4, planes.size), np.int16)
+    open_and_close(levels, planes.ravel(), octagons(70))
+    found = np.transpose([top_hats(levels, i) for i in range(planes.size)])
+    rounded = np.floor(planes / LEVEL + np.float32(2**14 + 0.5)) * LEVEL
+    for sign, ours in zip((1, -1), found, strict=True):
+        opening = ndimage.grey_opening(sign * rounded, footprint=octagon)
         grown = ndimage.maximum_filter(opening, (1, 3, 3))
-        expected = sign * np.minimum(grown, sign * planes)
+        expected = np.maximum(sign * rounded - grown, 0)
         inside = np.s_[:, 14:-14, 14:-14]
         np.testing.assert_array_equal(
             ours.reshape(planes.shape)[inside], expected[inside]

@@ -7,6 +7,7 @@ import napari_nsst_fusion as nf
 from napari_nsst_fusion.transform.bands import (
     analyse,
     complex_buffer,
+    filtered,
     planes_of,
     spectra_of,
     synthesise,
@@ -91,7 +92,7 @@ def test_borders_do_not_wrap_around():
 @pytest.mark.parametrize('shape', [(1, 1), (3, 50), (70, 9)])
 def test_padding_is_numpys_symmetric(rng, shape):
     planes = rng.random((2, *shape), np.float32)
-    padded, (_, *inside) = mirror_padded(planes, 16)
+    (padded,), (_, *inside) = mirror_padded([planes], 16)
     widths = [
         (part.start, length - part.stop)
         for part, length in zip(inside, padded.shape[1:], strict=True)
@@ -121,8 +122,10 @@ def test_sums_of_real_parts_give_the_planes_back(rng, directions):
     windows = summing_windows(planes.shape[1:], directions, np)
     for summed, window in zip(sums, windows, strict=False):
         synthesise(summed, window, total)
-    synthesise(planes, bank.lowpass_twice, total)
-    np.testing.assert_allclose(planes_of(total, bank.whole), planes, atol=1e-5)
+    low = filtered(planes, bank.lowpass)
+    np.testing.assert_allclose(
+        planes_of(total, bank.half) + low, planes, atol=1e-5
+    )
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,9 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba import types
 from numba.core import event
-from numba.extending import typeof_impl
+from numba.extending import intrinsic, typeof_impl
 
 from .arrays import on_gpu
 
@@ -126,6 +127,34 @@ def _as_compiled_code_sees(kernel: Kernel, _: object) -> Any:
     return numba.typeof(kernel.on_cpu)
 
 
+@intrinsic
+def borrowed(_: Any, arguments: Any) -> Any:
+    """Return a tuple whose arrays' views are not counted as references.
+
+    Each count is an atomic instruction, which adds up in a short loop. The
+    caller must keep the arrays alive, as Python does for its arguments.
+    """
+
+    def emit(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.BaseTuple):
+            parts = [
+                emit(context, builder, own, builder.extract_value(value, i))
+                for i, own in enumerate(kind)
+            ]
+            return context.make_tuple(builder, kind, parts)
+        if isinstance(kind, types.Array):
+            field = context.data_model_manager[kind].get_field_position(
+                'meminfo'
+            )
+            nothing = value.type.elements[field](None)
+            return builder.insert_value(value, nothing, field)
+        return value
+
+    return arguments(arguments), lambda context, builder, _, values: emit(
+        context, builder, arguments, *values
+    )
+
+
 #: For the small functions that loops on either device call.
 inlined = partial(compiled, forceinline=True)
 
@@ -139,6 +168,26 @@ def larger(first: Any, second: Any) -> Any:
 @inlined
 def smaller(first: Any, second: Any) -> Any:
     return first if first < second else second
+
+
+@inlined
+def clipped(value: Any, low: Any, high: Any) -> Any:
+    """Return `value` held within limits; NaN stays NaN."""
+    return smaller(high, larger(low, value))
+
+
+@inlined
+def rising(value: Any, low: Any, high: Any) -> Any:
+    """Run from 0 at `low` to 1 at `high`; constants cost no division."""
+    one = np.float32(1)
+    return clipped((value - low) * (one / (high - low)), np.float32(0), one)
+
+
+@inlined
+def mirrored(position: int, length: int) -> int:
+    while not 0 <= position < length:
+        position = -1 - position + (2 * length if position > 0 else 0)
+    return position
 
 
 @inlined

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..device.arrays import library
-from ..device.kernels import Kernel, each
+from ..device.kernels import Kernel, clipped, each
 from ..image import Array
 from ..options import CT_WINDOWS, Curve, Pair
 from ..statistics.tissue import in_hounsfield_units, typical_tissue
@@ -29,28 +28,30 @@ def normalised(
     block: Array, limits: Pair, curve: Curve | None = None
 ) -> Array:
     """Return a float32 copy with `limits` at 0 and 1; infinity is NaN."""
-    xp = library(block)
     low, high = limits
     half_width = high / 2 - low / 2
     # float32 is quicker, where it neither overflows nor rounds away detail.
     plain = 1e-30 < half_width < 1e30 and abs(low) < 100 * half_width
     exact = np.float32 if plain and block.dtype.itemsize <= 4 else np.float64
-    with np.errstate(over='ignore', invalid='ignore'):
-        scaled = xp.empty(block.shape, exact)
-        if plain:
-            xp.subtract(block, exact(low), out=scaled, dtype=exact)
-            scaled /= 2 * half_width
-        else:
-            # In halves, so that no difference overflows.
-            xp.multiply(block, 0.5, out=scaled, dtype=exact)
-            scaled -= low / 2
-            scaled /= half_width
-    xp.clip(scaled, 0, 1, out=scaled)
+    # Otherwise in halves, so that no difference overflows.
+    factor = 1 if plain else 0.5
+    numbers = map(exact, (factor, factor * low, 2 * factor * half_width))
+    scaled = block.astype(exact, order='C')
+    _scale(scaled.reshape(-1), *numbers)
     if curve:
         scaled = _bent(scaled, *_knees(limits, curve))
-    if block.dtype.kind == 'f':
-        scaled[xp.isinf(block)] = np.nan
     return scaled.astype(np.float32, copy=False)
+
+
+@Kernel
+def _scale(values: Array, factor: Any, low: Any, width: Any) -> None:
+    for i in each(values.size):
+        value = values[i]
+        share = clipped(
+            (value * factor - low) / width, np.float32(0), np.float32(1)
+        )
+        # Infinity less itself is NaN.
+        values[i] = share + (value - value)
 
 
 def source_values(
@@ -124,7 +125,7 @@ def _bent(shares: Array, ends: Pair, heights: Pair, bends: Pair) -> Array:
     slope = (heights[1] - heights[0]) / (ends[1] - ends[0])
     numbers = map(shares.dtype.type, (*ends, *bends, slope, heights[0]))
     _bend(shares.reshape(-1), *numbers)
-    return library(shares).clip(shares, 0, 1, out=shares)
+    return shares
 
 
 @Kernel
@@ -138,8 +139,9 @@ def _bend(
     bottom: Any,
 ) -> None:
     for i in each(shares.size):
-        inside = min(max(shares[i], start), end)
+        inside = clipped(shares[i], start, end)
         beyond = shares[i] - inside
         bend = above if beyond > 0 else -below
         bent = inside + beyond / (np.float32(1) + bend * beyond)
-        shares[i] = bottom + slope * (bent - start)
+        level = bottom + slope * (bent - start)
+        shares[i] = clipped(level, np.float32(0), np.float32(1))

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..device.arrays import library
-from ..device.kernels import Kernel, Routine, each, inlined, larger
+from ..device.kernels import Kernel, Routine, compiled, each, inlined, larger
+from ..device.simd import SPLIT, VECTOR_LENGTH, load, slid, store
 from ..image import Array
 from ..transform.buffers import scratch
-from ..transform.energy import energy
+from ..transform.energy import energy, number_at, set_number
 from .student import StudentT
 
 #: The neighbours form a 3x3 grid with this step; adjacent ones are too alike.
@@ -26,6 +27,9 @@ _PARTS = 18
 #: So few parts overstate the energy of pure noise half of the time. Tuned
 #: on a quarter of the atlas pairs, with noise added.
 _CAUTION = 1.38
+#: The real panels that `shrink_panel` works in.
+PANEL_SPARES = 3
+_LEFT = VECTOR_LENGTH - _STEP
 
 
 class LocalShrinkage(NamedTuple):
@@ -34,13 +38,18 @@ class LocalShrinkage(NamedTuple):
     prior: StudentT
     noise: float
 
+    @property
+    def levels(self) -> tuple[float, float, float]:
+        """The energies of the noise, of the prior, and of half the gain."""
+        dof, _, scale = self.prior
+        noise = _CAUTION * self.noise**2
+        return _PARTS * noise, dof * scale**2, (_PARTS + dof) * noise
+
     def apply(self, band: Array, change: Array | None = None) -> None:
         """Shrink contiguous complex64 planes in place, but for their rim.
 
         The change in their real part is added to `change`.
         """
-        dof, _, scale = self.prior
-        noise = _CAUTION * self.noise**2
         xp = library(band)
         if change is None:
             change = xp.zeros(band.shape, np.float32)
@@ -49,7 +58,7 @@ class LocalShrinkage(NamedTuple):
             change.reshape(-1),
             scratch(band.nbytes, xp).view(np.float32),
             _STEP * band.shape[-1],
-            (_PARTS * noise, dof * scale**2, (_PARTS + dof) * noise),
+            tuple(map(np.float32, self.levels)),
         )
 
 
@@ -57,18 +66,11 @@ class LocalShrinkage(NamedTuple):
 def _shrink_band(
     band: Array, change: Array, spare: Array, down: int, levels: Any
 ) -> None:
-    _find_energies(spare[: band.size], band)
     rim = down + _STEP
-    _shrink(
-        band[rim:-rim],
-        change[rim:-rim],
-        spare,
-        spare[down:],
-        spare[2 * down :],
-        np.float32(levels[0]),
-        np.float32(levels[1]),
-        np.float32(levels[2]),
-    )
+    seen = spare[band.size :][: band.size - 2 * rim]
+    _find_energies(spare[: band.size], band)
+    _sum_around(seen, spare, spare[down:], spare[2 * down :])
+    _shrink(band[rim:-rim], change[rim:-rim], seen, *levels)
 
 
 @Kernel
@@ -77,26 +79,62 @@ def _find_energies(energies: Array, band: Array) -> None:
         energies[i] = energy(band[i])
 
 
+@Kernel
+def _sum_around(seen: Array, above: Array, level: Array, below: Array) -> None:
+    for i in each(seen.size):
+        seen[i] = _three(above, i) + _three(level, i) + _three(below, i)
+
+
 @inlined
 def _three(row: Array, i: int) -> Any:
     return row[i] + row[i + _STEP] + row[i + 2 * _STEP]
+
+
+@compiled
+def shrink_panel(
+    parts: Any,
+    following: Any,
+    number: int,
+    change: Any,
+    levels: Any,
+    spares: Any,
+) -> None:
+    """Shrink eight columns, given the `following` eight.
+
+    Panels are taken in turn from `number` -1, which only fills `spares`.
+    """
+    seen, energies = spares[2].view(SPLIT), spares[number % 2].view(SPLIT)
+    others = spares[(number + 1) % 2].view(SPLIT)
+    reals, imaginaries = following[0].view(SPLIT), following[1].view(SPLIT)
+    # Each vector is two rows here, so a step down is to the next vector.
+    above = level = load(energies, 0)
+    for i in range(0, len(seen), VECTOR_LENGTH):
+        real, imaginary = load(reals, i), load(imaginaries, i)
+        left, own = load(others, i), load(energies, i)
+        right = real * real + imaginary * imaginary
+        store(others, i, right)
+        if number < 0:
+            store(energies, i, right)
+        below = slid(left, own, _LEFT) + own + slid(own, right, _STEP)
+        store(seen, max(i - VECTOR_LENGTH, 0), above + level + below)
+        above, level = level, below
+    store(seen, len(seen) - VECTOR_LENGTH, above + level + level)
+    if number >= 0:
+        _shrink(parts, change, spares[2], levels[0], levels[1], levels[2])
 
 
 @Kernel
 def _shrink(
     band: Array,
     change: Array,
-    above: Array,
-    level: Array,
-    below: Array,
+    seen: Array,
     noise_energy: Any,
     prior_energy: Any,
     half_gain_energy: Any,
 ) -> None:
-    for i in each(band.size):
-        seen = _three(above, i) + _three(level, i) + _three(below, i)
-        signal = larger(seen - noise_energy, np.float32(0)) + prior_energy
+    for i in each(change.size):
+        signal = larger(seen[i] - noise_energy, np.float32(0)) + prior_energy
         gain = signal / (signal + half_gain_energy)
-        real = band[i].real
-        change[i] += real * gain - real
-        band[i] = complex(real * gain, band[i].imag * gain)
+        number = number_at(band, i)
+        change[i] += number.real * gain - number.real
+        set_number(band, i, number.real * gain, number.imag * gain)

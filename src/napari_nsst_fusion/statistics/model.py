@@ -99,8 +99,8 @@ def _band_histograms(
     if np.count_nonzero(usable) < _MIN_COEFFICIENTS:
         return []
     kept = usable.any(axis=(1, 2))
-    padded, inside = mirror_padded(
-        filled(planes[kept]), reach(len(directions))
+    (padded,), inside = mirror_padded(
+        [filled(planes[kept])], reach(len(directions))
     )
     where = np.zeros(padded.shape, bool)
     where[inside] = usable[kept]

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import float32 as f32
 
-from ..device.arrays import library
+from ..device.kernels import Kernel, each, larger, smaller
 from ..image import Array
 from ..transform.bands import blurred
 from .noise import block_means, blocks_of
@@ -42,9 +43,18 @@ class RicianFloor(NamedTuple):
 
     def remove(self, planes: Array) -> None:
         """Subtract the bias that goes with the local brightness, in place."""
-        xp = library(planes)
-        level = (blurred(planes, _SMOOTHING) - self.black) / self.noise
+        around = blurred(planes, _SMOOTHING).ravel()
+        _remove(planes.reshape(-1), around, f32(self.black), f32(self.noise))
+
+
+@Kernel
+def _remove(values: Array, around: Array, black: Any, noise: Any) -> None:
+    for i in each(values.size):
+        level = (around[i] - black) / noise
         # All of the level in air, and 1 / (2 level) in tissue.
-        lifted = xp.maximum(level, _MEAN)
-        bias = 0.5 / lifted + (_MEAN - 0.5 / _MEAN) * (_MEAN / lifted) ** 6
-        planes -= self.noise * xp.minimum(bias, level)
+        airy = f32(_MEAN) / larger(level, f32(_MEAN))
+        cubed = airy * airy * airy
+        bias = (
+            f32(0.5 / _MEAN) * airy + f32(_MEAN - 0.5 / _MEAN) * cubed * cubed
+        )
+        values[i] -= noise * smaller(bias, level)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from .fft import Fft, fft_under
+from .fft.vector_fft import Joined, VectorFft, joined
 from .windows import band_powers, lowpass_power
 
 
@@ -31,6 +32,8 @@ class Bank:
 
     #: Passes everything, which turns planes into spectra and back.
     whole: Window
+    #: Does the same for real planes, with half the rows of their spectra.
+    half: Window
     lowpass: Window
     #: Synthesises from real planes what their low band would give.
     lowpass_twice: Window
@@ -40,6 +43,18 @@ class Bank:
     def scales(self) -> list[list[Window]]:
         by_scale = itertools.groupby(self.bands, lambda window: window.scale)
         return [[*windows] for _, windows in by_scale]
+
+    @cached_property
+    def joined(self) -> Joined | None:
+        """The bands' tables, if they can be streamed."""
+        ffts = [w.fft for w in self.bands if isinstance(w.fft, VectorFft)]
+        return joined(ffts) if ffts else None
+
+    @property
+    def room_bytes(self) -> int:
+        """What streaming takes for one source."""
+        assert isinstance(self.whole.fft, VectorFft)
+        return self.whole.fft.room_bytes
 
 
 @lru_cache(maxsize=12)
@@ -61,6 +76,7 @@ def filter_bank(
     twice = (low * _counted_rows(shape)) ** 2
     return Bank(
         _window_of(np.ones(shape), xp),
+        _window_of(np.ones(shape) * _counted_rows(shape) ** 2, xp),
         _window_of(low, xp, rows=rows),
         _window_of(twice, xp),
         bands,
@@ -75,6 +91,7 @@ def summing_windows(
 
     One sum is of the finest scale, and one of any others. That takes two FFTs
     in place of one for each band, and is exact for bands that are unchanged.
+    Only the rows that `Bank.half` reads are given.
     """
     windows: list[Window] = []
     for _, bands in itertools.groupby(
@@ -82,7 +99,9 @@ def summing_windows(
     ):
         powers = [power for _, power in bands]
         wanted, given = _even(sum(powers)), _even(sum(map(np.sqrt, powers)))
-        response = _counted_rows(shape) * wanted / np.maximum(given, 1e-9)
+        response = (
+            (_counted_rows(shape) > 0) * wanted / np.maximum(given, 1e-9)
+        )
         windows.insert(0, _window_of(response**2, xp))
     return windows
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from ..device.arrays import library, to_host
+from ..device.kernels import Kernel, each, mirrored
 from ..image import Array
 from ..lazy.chunks import Margins as Margins
 from .buffers import work_array
@@ -26,44 +27,46 @@ def reach(scales: int) -> int:
 
 
 def mirror_padded(
-    planes: Array, halo: int, margins: Margins = NO_MARGINS
+    stacks: Sequence[Array], halo: int, margins: Margins = NO_MARGINS
 ) -> tuple[Array, tuple[Any, slice, slice]]:
-    """Pad to a fast size, and return with it the index of the interior.
+    """Pad (plane, y, x) stacks to a fast size, as one float32 array.
 
-    Sides without `margins` are mirrored as far as a tile's `halo`, up to a
-    limit, which keeps the FFT from wrapping one side onto the other.
+    Return with it the index of the interior. Sides without `margins` are
+    mirrored as far as a tile's `halo`, up to a limit, which keeps the FFT from
+    wrapping one side onto the other. A stack of one plane is repeated.
     """
     border = min(halo, _MAX_BORDER)
-    widths, inside = [], []
+    lengths, firsts, inside = [], [], []
     for length, (before, after) in zip(
-        planes.shape[-2:], margins, strict=True
+        stacks[0].shape[1:], margins, strict=True
     ):
         least = [0 if margin else border for margin in (before, after)]
-        spare = fast_length(length + sum(least)) - length - sum(least)
-        first = least[0] + spare // 2
-        widths.append((first, least[1] + spare - spare // 2))
-        inside.append(slice(first + before, first + length - after))
-    xp = library(planes)
-    lengths = np.add(planes.shape[-2:], np.sum(widths, axis=1)).tolist()
-    padded = work_array((*planes.shape[:-2], *lengths), planes.dtype, xp)
-    (top, _), (left, _) = widths
-    height, width = planes.shape[-2:]
-    rows = padded[..., top : top + height, :]
-    rows[..., left : left + width] = planes
-    _mirror(rows, left, width)
-    _mirror(padded.swapaxes(-1, -2), top, height)
+        lengths.append(fast_length(length + sum(least)))
+        firsts.append(least[0] + (lengths[-1] - length - sum(least)) // 2)
+        inside.append(slice(firsts[-1] + before, firsts[-1] + length - after))
+    xp = library(stacks[0])
+    shape = len(stacks), max(map(len, stacks)), *lengths
+    padded = work_array(shape, np.float32, xp)
+    for own, stack in zip(padded, stacks, strict=True):
+        _pad(own, xp.ascontiguousarray(stack, np.float32), *firsts)
     return padded, (..., inside[0], inside[1])
 
 
-def _mirror(lines: Array, first: int, length: int) -> None:
-    """Fill the last axis outwards from `length` values; `pad` is slower."""
-    for side in (lines, lines[..., ::-1]):
-        for edge in range(first, 0, -length):
-            count = min(edge, length)
-            side[..., edge - count : edge] = side[..., edge : edge + count][
-                ..., ::-1
-            ]
-        first = lines.shape[-1] - first - length
+@Kernel
+def _pad(padded: Array, planes: Array, top: int, left: int) -> None:
+    count, height, width = planes.shape
+    for line in each(padded.shape[0] * padded.shape[1]):
+        plane, y = divmod(line, padded.shape[1])
+        row, values = (
+            padded[plane, y],
+            planes[plane % count, mirrored(y - top, height)],
+        )
+        for x in range(left):
+            row[x] = values[mirrored(x - left, width)]
+        for x in range(width):
+            row[np.uintp(left + x)] = values[x]
+        for x in range(left + width, len(row)):
+            row[x] = values[mirrored(x - left, width)]
 
 
 def filled(planes: Array) -> Array:

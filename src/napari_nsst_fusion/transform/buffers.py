@@ -52,7 +52,7 @@ def _recycled(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
         del spares[0]
     # From a memoryview, so that views refer to `array` and not to `loose`.
     array = np.frombuffer(memory, dtype)
-    if nbytes < _MAX_SPARE_BYTES:
+    if 0 < nbytes < _MAX_SPARE_BYTES:
         weakref.finalize(array, spares.append, memory)
     return array.reshape(shape)
 

@@ -1,6 +1,7 @@
 """Opening and closing planes, which leave every step as it is.
 
 Planes are flat here, so rows wrap around and the outer 14 px are of no use.
+Their values, from -0.5 to 1.5, are rounded to 16 bits, which halves the work.
 """
 
 from __future__ import annotations
@@ -10,18 +11,28 @@ from typing import Any
 
 import numpy as np
 
-from ..device.kernels import Kernel, Routine, each, larger, smaller
+from ..device.kernels import (
+    Kernel,
+    Routine,
+    clipped,
+    each,
+    inlined,
+    larger,
+    smaller,
+)
 from ..image import Array
 
 #: Of the square that a diamond widens to an octagon 13 px across.
 _REACH = 2
+#: The difference between two levels.
+LEVEL = np.float32(2**-15)
 #: Unsigned, which spares compiled code a check of each index.
 Steps = tuple[np.uintp, ...]
 
 
 @lru_cache(maxsize=16)
 def octagons(width: int) -> Any:
-    """Return the steps through flat planes that `open_or_close` takes."""
+    """Return the steps through flat planes that `open_and_close` takes."""
     down, right = np.mgrid[:5:2, :5:2].reshape(2, -1)
     diamond = (down + right) * width + down - right
     lines = (np.arange(2 * reach + 1) for reach in (_REACH, _REACH + 1))
@@ -32,32 +43,57 @@ def octagons(width: int) -> Any:
 
 
 @Routine
-def open_or_close(
+def open_and_close(levels: Array, planes: Array, steps: Any) -> None:
+    """Fill four rows of int16 `levels`, from which `top_hats` reads."""
+    _round(levels[0], planes)
+    _open_or_close(levels[1], levels[0], levels[3], steps, True)
+    _open_or_close(levels[2], levels[0], levels[3], steps, False)
+
+
+@inlined
+def top_hats(levels: Array, i: int) -> Any:
+    """Return a pixel's height over the opening and depth under the closing."""
+    own, zero = np.float32(levels[0, i]), np.float32(0)
+    peak, valley = (
+        own - np.float32(levels[1, i]),
+        np.float32(levels[2, i]) - own,
+    )
+    return larger(peak, zero) * LEVEL, larger(valley, zero) * LEVEL
+
+
+@Kernel
+def _round(levels: Array, planes: Array) -> None:
+    for i in each(levels.size):
+        level = planes[i] / LEVEL + np.float32(2**14 + 0.5)
+        level = clipped(level, np.float32(0), np.float32(2**16 - 1))
+        levels[i] = np.int32(level) - 2**15
+
+
+@Routine
+def _open_or_close(
     result: Array, planes: Array, spare: Array, steps: Any, opening: bool
 ) -> None:
     """Remove the peaks and ridges that are under 13 px wide, or fill the pits.
 
-    What is left grows by a pixel within the planes, which gives back the
-    corners that the octagon cut off.
+    What is left grows by a pixel, which gives back the corners that the
+    octagon cut off.
     """
     across, down, diamond = steps[0]
     size = planes.size - int(across[-1])
-    _extreme(result[:size], planes, across, opening)
+    _extreme(spare[:size], planes, across, opening)
     size -= int(down[-1])
-    _extreme(spare[:size], result, down, opening)
+    _extreme(result[:size], spare, down, opening)
     size -= int(diamond[-1])
-    _extreme(result[:size], spare, diamond, opening)
+    _extreme(spare[:size], result, diamond, opening)
     wider, taller, _ = steps[1]
     size -= int(wider[-1])
-    _extreme(spare[:size], result, wider, not opening)
+    _extreme(result[:size], spare, wider, not opening)
     size -= int(taller[-1])
-    _extreme(result[:size], spare, taller, not opening)
-    size -= int(diamond[-1])
-    _extreme(spare[:size], result, diamond, not opening)
-    lost = (planes.size - size) // 2
-    _limit(result[lost:-lost], planes[lost:], spare, opening)
-    _limit(result[:lost], planes, planes, opening)
-    _limit(result[-lost:], planes[-lost:], planes[-lost:], opening)
+    _extreme(spare[:size], result, taller, not opening)
+    lost = (planes.size - size + int(diamond[-1])) // 2
+    _extreme(result[lost:-lost], spare, diamond, not opening)
+    # No top-hat is found in the first and last rows.
+    result[:lost] = result[-lost:] = 2**15 - 1 if opening else -(2**15)
 
 
 @Kernel
@@ -75,10 +111,3 @@ def _extreme(out: Array, values: Array, steps: Steps, least: bool) -> None:
             for n in range(1, len(steps)):
                 found = larger(found, values[np.uintp(i) + steps[n]])
             out[i] = found
-
-
-@Kernel
-def _limit(out: Array, first: Array, second: Array, least: bool) -> None:
-    for i in each(out.size):
-        a, b = first[i], second[i]
-        out[i] = smaller(a, b) if least else larger(a, b)

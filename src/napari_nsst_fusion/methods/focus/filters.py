@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ...device.arrays import library, on_gpu
-from ...device.kernels import Kernel, compiled, each, inlined
+from ...device.kernels import Kernel, compiled, each, inlined, mirrored
 from ...image import Array
 from ...transform.buffers import work_array
 
@@ -51,18 +51,6 @@ def peak_heights(planes: Array) -> Array:
     heights = new_like(planes)
     _peak_heights(planes, heights)
     return heights
-
-
-@inlined
-def clipped(value: Any, low: Any, high: Any) -> Any:
-    return min(max(value, low), high)
-
-
-@inlined
-def mirrored(position: int, length: int) -> int:
-    while not 0 <= position < length:
-        position = -1 - position + (2 * length if position > 0 else 0)
-    return position
 
 
 @inlined

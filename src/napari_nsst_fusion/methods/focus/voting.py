@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ...device.kernels import Kernel, each, inlined
+from ...device.kernels import Kernel, clipped, each, inlined, rising
 from ...image import Array
-from .filters import HALF, ONE, ZERO, blurred, clipped, new_like
+from .filters import HALF, ONE, ZERO, blurred, new_like
 from .sharpness import NEAR, Sharpness
 
 #: A pixel votes by its lead, (b - a) / (b + a), up to this. The cap keeps the
@@ -83,12 +83,6 @@ def _unless_missing(value: Any, grey_a: Any, grey_b: Any) -> Any:
 
 
 @inlined
-def _ramp(value: Any, low: Any, high: Any) -> Any:
-    # The limits are constants, so this divides only when it is compiled.
-    return clipped((value - low) * (ONE / (high - low)), ZERO, ONE)
-
-
-@inlined
 def _between(first: Any, second: Any, share: Any) -> Any:
     return first + share * (second - first)
 
@@ -116,13 +110,13 @@ def _vote(
         vote = _between(
             _ballot(fine_a[i], fine_b[i], floor),
             _ballot(coarse_a[i], coarse_b[i], floor),
-            _between(_NOISY_SAY, _CLEAN_SAY, _ramp(ratio, _NOISY, _CLEAN)),
+            _between(_NOISY_SAY, _CLEAN_SAY, rising(ratio, _NOISY, _CLEAN)),
         )
         unexplained = abs(b - a) / (max(coarse_a[i], coarse_b[i]) + floor)
-        glow = _ramp(unexplained, _SOME_GLOW, _ALL_GLOW)
+        glow = rising(unexplained, _SOME_GLOW, _ALL_GLOW)
         vote = _between(vote, _ballot(wide_a, wide_b, floor), glow)
         vote *= _between(
-            _NOISY_STRENGTH, _SOFT_STRENGTH, _ramp(ratio, _NOISY, _SOFT)
+            _NOISY_STRENGTH, _SOFT_STRENGTH, rising(ratio, _NOISY, _SOFT)
         )
         votes[i] = _unless_missing(vote, a, b)
 

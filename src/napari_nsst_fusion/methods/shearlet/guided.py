@@ -14,20 +14,27 @@ from typing import Any
 
 from numpy import float32 as f32
 
-from ...device.kernels import Kernel, each, inlined, larger, smaller
+from ...device.kernels import (
+    Kernel,
+    Routine,
+    each,
+    inlined,
+    rising,
+    unmasked,
+)
 from ...image import Array
-from ...transform.energy import dot, energy
+from ...transform.energy import dot, energy, number_at, set_number
 from ..base import Source
 from .relief import with_bounded_detail
 from .rules import DetailRule
-from .salience import salience_of
+from .salience import anatomy_pairs, guide_sums, salience_of
 
 #: From this scale on, so much of the weaker source's own detail is added.
 _FIRST_COARSE_SCALE, _ADDED = 2, f32(0.5)
 #: As the share of the energy that sources have in common rises from the first
 #: to the second, the base takes over.
 _SHARED = f32(0.25), f32(0.65)
-_ZERO, _ONE = f32(0), f32(1)
+_ONE = f32(1)
 
 
 class GuidedEnergyMax(DetailRule):
@@ -45,17 +52,20 @@ class GuidedEnergyMax(DetailRule):
     has_base = True
 
     def __init__(
-        self, guide_bands: Iterable[Array], sources: Sequence[Source]
+        self,
+        guide_bands: Iterable[Array],
+        sources: Sequence[Source],
+        sums: Array | None = None,
     ) -> None:
+        """Take the guide bands, or else their `guide_sums`."""
         super().__init__(guide_bands, sources)
-        self._salience = salience_of(guide_bands, sources)
+        pairs = anatomy_pairs(sources)
+        if sums is None:
+            sums = guide_sums(guide_bands, pairs)
+        self.advantages, self._gain, self._shared = salience_of(sums, pairs)
 
     def choose(self, bands: Array, scale: int) -> None:
-        best, *others = bands.reshape(len(bands), -1)
-        keep = _keep_both if scale >= _FIRST_COARSE_SCALE else _keep_winner
-        advantages = self._salience.advantages[1:]
-        for other, advantage in zip(others, advantages, strict=True):
-            keep(best, other, advantage)
+        keep_favoured(bands.reshape(len(bands), -1), self.advantages, scale)
 
     def on_base(
         self,
@@ -65,8 +75,8 @@ class GuidedEnergyMax(DetailRule):
         planes: Array,
         weights: Array,
     ) -> Array:
-        change, (_, gain, shared) = detail.reshape(-1), self._salience
-        _amplify(change, low_band.ravel(), base.ravel(), gain, shared)
+        change, shared = detail.reshape(-1), self._shared
+        _amplify(change, low_band.ravel(), base.ravel(), self._gain, shared)
         return with_bounded_detail(
             base, low_band, change, shared, planes, weights, self.sources
         )
@@ -82,8 +92,17 @@ def _amplify(
     """
     for i in each(detail.size):
         detail[i] = (low_band[i] + detail[i] - base[i]) * gain[i]
-        rise = (shared[i] - _SHARED[0]) / (_SHARED[1] - _SHARED[0])
-        shared[i] = smaller(larger(rise, _ZERO), _ONE)
+        shared[i] = rising(shared[i], *_SHARED)
+
+
+@Routine
+def keep_favoured(bands: Array, advantages: Array, scale: int) -> None:
+    """Leave the fused band in the first of the sources' bands."""
+    for i in range(1, len(bands)):
+        if scale >= _FIRST_COARSE_SCALE:
+            _keep_both(bands[0], bands[i], advantages[i - 1])
+        else:
+            _keep_winner(bands[0], bands[i], advantages[i - 1])
 
 
 @inlined
@@ -93,22 +112,25 @@ def _wins(new: Any, old: Any, advantage: Any) -> bool:
 
 @Kernel
 def _keep_winner(best: Array, other: Array, advantage: Array) -> None:
-    for i in each(best.size):
-        old, new = best[i], other[i]
-        best[i] = new if _wins(new, old, advantage[i]) else old
+    for i in each(advantage.size):
+        old, new = number_at(best, i), number_at(other, i)
+        won = new if _wins(new, old, advantage[i]) else old
+        set_number(best, i, unmasked(won.real), unmasked(won.imag))
 
 
 @Kernel
 def _keep_both(best: Array, other: Array, advantage: Array) -> None:
-    for i in each(best.size):
-        old, new = best[i], other[i]
+    for i in each(advantage.size):
+        old, new = number_at(best, i), number_at(other, i)
         wins = _wins(new, old, advantage[i])
         # 1 where the two are equal or opposite; 0 where they are unrelated.
         overlap = abs(dot(old, new)) * f32(2)
         overlap /= energy(old) + energy(new) + f32(1e-20)
         weaker = _ADDED * (_ONE - overlap)
         of_old, of_new = (weaker if wins else _ONE), (_ONE if wins else weaker)
-        best[i] = complex(
+        set_number(
+            best,
+            i,
             of_old * old.real + of_new * new.real,
             of_old * old.imag + of_new * new.imag,
         )

@@ -7,14 +7,14 @@ and is 1 for the source that counts most in each pixel.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from ...device.arrays import library
-from ...device.kernels import Kernel, each
+from ...device.kernels import Kernel, Routine, each, larger, unmasked
 from ...image import Array
+from ...transform.buffers import work_array
 from ..base import Source
 
 _ONE, _TINY = np.float32(1), 1e-30
@@ -33,15 +33,55 @@ _COLOURED_UPTAKE = 0.5
 def mean_lowpass(
     lows: Array, weights: Array, sources: Sequence[Source]
 ) -> Array:
-    shares = weights / (weights.sum(axis=0) + _TINY)
-    return library(lows).einsum('s...,s...->...', lows, shares)
+    return _mean_and_most(lows, weights)[0]
 
 
 def max_lowpass(
     lows: Array, weights: Array, sources: Sequence[Source]
 ) -> Array:
-    weighted = lows if (weights == 1).all() else lows * weights
-    return reduce(library(lows).maximum, weighted)
+    return _mean_and_most(lows, weights)[1]
+
+
+def _mean_and_most(lows: Array, weights: Array) -> Array:
+    xp, count = library(lows), len(lows)
+    found = work_array((2, *lows.shape[1:]), np.float32, xp)
+    if weights.size > count:
+        weights = xp.broadcast_to(weights, lows.shape)
+    _pool(
+        found.reshape(2, -1),
+        *(
+            xp.ascontiguousarray(maps, np.float32).reshape(count, -1)
+            for maps in (
+                lows,
+                weights / (weights.sum(axis=0) + _TINY),
+                weights,
+            )
+        ),
+    )
+    return found
+
+
+@Routine
+def _pool(found: Array, lows: Array, shares: Array, weights: Array) -> None:
+    for i in range(len(lows)):
+        _add_source(found[0], found[1], lows[i], shares[i], weights[i], i == 0)
+
+
+@Kernel
+def _add_source(
+    mean: Array,
+    most: Array,
+    values: Array,
+    shares: Array,
+    weights: Array,
+    first: bool,
+) -> None:
+    share, weight = shares[0], weights[0]
+    for i in each(mean.size):
+        part = values[i] * (shares[i] if shares.size > 1 else share)
+        own = values[i] * (weights[i] if weights.size > 1 else weight)
+        mean[i] = part if first else mean[i] + part
+        most[i] = own if first else unmasked(larger(most[i], own))
 
 
 def blend_lowpass(
@@ -90,13 +130,13 @@ def _blend_alike(
     lows: Array, weights: Array, sources: Sequence[Source]
 ) -> Array:
     xp = library(lows)
-    most = led = max_lowpass(lows, weights, sources)
+    blend, most = _mean_and_most(lows, weights)
+    led = most
     if lead := max(source.lead for source in sources):
         rest = (1 - _LEAD_SHARE) / (len(sources) - 1)
         shares = [_LEAD_SHARE if source.lead else rest for source in sources]
         tilt = xp.asarray(shares, np.float32).reshape(-1, *[1] * most.ndim)
         led = mean_lowpass(lows, weights * tilt, sources)
-    blend = xp.ascontiguousarray(mean_lowpass(lows, weights, sources))
     _lean(blend.reshape(-1), most.ravel(), led.ravel(), np.float32(lead))
     return blend
 

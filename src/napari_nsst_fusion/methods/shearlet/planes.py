@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -21,7 +22,8 @@ from ...transform.borders import (
     without_margins,
 )
 from ..missing import presence
-from .detail import Bands, fuse_detail
+from .bands import Bands
+from .detail import fuse_detail
 from .lowpass import mean_lowpass
 
 if TYPE_CHECKING:
@@ -42,17 +44,18 @@ def fuse_planes(
     """
     xp = library(stacks[0])
     border = min(method.halo, method.rule.border)
-    planes = xp.stack(xp.broadcast_arrays(*stacks))
     own = [source.weight for source in method.sources]
     weights = xp.asarray(own, np.float32).reshape(-1, 1, 1, 1)
-    missing = xp.isnan(planes)
-    if incomplete := bool(missing.any()):
+    planes, inside = mirror_padded(stacks, border, margins)
+    if incomplete := math.isnan(contrast := _contrast(planes)):
+        planes = xp.stack(xp.broadcast_arrays(*stacks))
+        missing = xp.isnan(planes)
         weights, _ = mirror_padded(presence(missing, own), border, margins)
         filled(planes.reshape(-1, *planes.shape[2:]))
-    flat = bool((planes == planes[..., :1, :1]).all())
-    planes, inside = mirror_padded(planes, border, margins)
+        planes, _ = mirror_padded(planes, border, margins)
+        contrast = _contrast(planes)
 
-    if flat:
+    if contrast == 0:
         fused = method.lowpass(planes, weights, method.sources)
     else:
         shares = None if supplied is None else xp.zeros_like(planes)
@@ -63,6 +66,11 @@ def fuse_planes(
     if incomplete:
         fused[missing.all(axis=0)[without_margins(margins)]] = np.nan
     return fused
+
+
+def _contrast(planes: Array) -> float:
+    """Return the largest difference within any plane; NaN if one holds it."""
+    return (planes.max(axis=(2, 3)) - planes.min(axis=(2, 3))).max().tolist()
 
 
 def _fuse_padded(

@@ -17,10 +17,18 @@ import numpy as np
 from numpy import float32 as f32
 
 from ...device.arrays import library
-from ...device.kernels import Kernel, Routine, each, larger, smaller, unmasked
+from ...device.kernels import (
+    Kernel,
+    Routine,
+    clipped,
+    each,
+    larger,
+    smaller,
+    unmasked,
+)
 from ...image import Array
 from ...transform.buffers import work_array
-from ...transform.morphology import octagons, open_or_close
+from ...transform.morphology import octagons, open_and_close, top_hats
 from ..base import Source
 
 #: How much of a peak of uptake a valley in the anatomy must leave.
@@ -58,7 +66,7 @@ def with_bounded_detail(
         weights.reshape(count, weights.size // count),
         np.array([source.functional for source in sources]),
         work_array((4, base.size), f32, xp, zeroed=True),
-        work_array((3, base.size), f32, xp),
+        work_array((4, base.size), np.int16, xp),
         octagons(base.shape[-1]),
     )
     return result
@@ -75,29 +83,21 @@ def _bound(
     weights: Array,
     functional: np.ndarray,
     sums: Array,
-    spares: Array,
+    levels: Array,
     steps: Any,
 ) -> None:
-    floor, ceiling, spare = spares[0], spares[1], spares[2]
     peaks, valleys, total, brightest = sums[0], sums[1], sums[2], sums[3]
     for i in range(len(planes)):
-        values = planes[i]
-        open_or_close(floor, values, spare, steps, True)
-        open_or_close(ceiling, values, spare, steps, False)
-        if weights.size:
-            _weigh(spare, values, floor, ceiling, weights[i])
-            values = spare
+        open_and_close(levels, planes[i], steps)
         kept = f32(_UPTAKE_KEPT * functional[i])
-        _add_top_hats(peaks, valleys, values, floor, ceiling, kept)
+        _add_top_hats(peaks, valleys, levels, weights[i], kept)
         if not functional[i]:
-            _add_anatomy(total, brightest, values)
-    open_or_close(floor, base, spare, steps, True)
-    open_or_close(ceiling, base, spare, steps, False)
+            _add_anatomy(total, brightest, planes[i], weights[i])
+    open_and_close(levels, base, steps)
     _add_bounded(
         result,
         base,
-        floor,
-        ceiling,
+        levels,
         low_band,
         change,
         shared,
@@ -109,44 +109,31 @@ def _bound(
 
 
 @Kernel
-def _weigh(
-    out: Array, values: Array, floor: Array, ceiling: Array, weights: Array
+def _add_anatomy(
+    total: Array, brightest: Array, values: Array, weights: Array
 ) -> None:
-    for i in each(out.size):
-        out[i] = values[i] * weights[i]
-        floor[i] *= weights[i]
-        ceiling[i] *= weights[i]
-
-
-@Kernel
-def _add_anatomy(total: Array, brightest: Array, values: Array) -> None:
     for i in each(total.size):
-        total[i] += values[i]
-        brightest[i] = unmasked(larger(brightest[i], values[i]))
+        value = values[i] * weights[i] if weights.size else values[i]
+        total[i] += value
+        brightest[i] = unmasked(larger(brightest[i], value))
 
 
 @Kernel
 def _add_top_hats(
-    peaks: Array,
-    valleys: Array,
-    values: Array,
-    floor: Array,
-    ceiling: Array,
-    kept: Any,
+    peaks: Array, valleys: Array, levels: Array, weights: Array, kept: Any
 ) -> None:
     for i in each(peaks.size):
-        peak = values[i] - floor[i]
-        valley = ceiling[i] - values[i]
-        peaks[i] += peak - kept * valley
-        valleys[i] += valley - kept * peak
+        peak, valley = top_hats(levels, i)
+        weight = weights[i] if weights.size else _ONE
+        peaks[i] += weight * (peak - kept * valley)
+        valleys[i] += weight * (valley - kept * peak)
 
 
 @Kernel
 def _add_bounded(
     result: Array,
     base: Array,
-    floor: Array,
-    ceiling: Array,
+    levels: Array,
     low_band: Array,
     change: Array,
     shared: Array,
@@ -155,24 +142,22 @@ def _add_bounded(
     total: Array,
     brightest: Array,
 ) -> None:
-    """`floor` and `ceiling` are the base's; the last two, the anatomy's."""
+    """`levels` are the base's; the last two, the anatomy's."""
     for i in each(result.size):
+        height, depth = top_hats(levels, i)
         peak, valley = larger(peaks[i], _ZERO), larger(valleys[i], _ZERO)
         # What the base shows of a peak already counts towards its height.
-        up = smaller(larger(floor[i] + peak, ceiling[i]) - base[i], peak)
-        down = smaller(
-            base[i] - smaller(ceiling[i] - valley, floor[i]), valley
-        )
+        up = smaller(larger(peak - height, depth), peak)
+        down = smaller(larger(valley - depth, height), valley)
         # Bone is not greyed by the gap that it leaves in an MR.
         squared = brightest[i] * brightest[i]
         down *= larger(_ONE - (squared * squared) * (squared * squared), _ZERO)
         # Beside a step, faint texture would let some of the halo through.
-        halo = larger(
-            larger(low_band[i] - ceiling[i], floor[i] - low_band[i]), _ZERO
-        )
+        above = low_band[i] - base[i]
+        halo = larger(larger(above - depth, -above - height), _ZERO)
         clear = _ONE - _CLEARANCE * halo / (peak + valley + f32(1e-6))
         detail = change[i] * larger(clear, _ZERO) * (_ONE - shared[i])
         # The base dips where a falling source crosses a rising one.
-        dip = smaller(ceiling[i] - base[i] - valley, total[i] - brightest[i])
+        dip = smaller(depth - valley, total[i] - brightest[i])
         filling = shared[i] * larger(dip, _ZERO)
-        result[i] = base[i] + smaller(larger(detail, -down), up) + filling
+        result[i] = base[i] + clipped(detail, -down, up) + filling

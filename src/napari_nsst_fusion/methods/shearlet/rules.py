@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from ...device.kernels import Kernel, each, unmasked
+from ...device.kernels import Kernel, each, larger, unmasked
 from ...errors import FusionError
 from ...image import Array
-from ...transform.energy import energy
+from ...transform.energy import energy, number_at
 from ..base import Source
 
 #: A later source must be this much stronger to win. Otherwise rounding would
@@ -114,3 +114,12 @@ def _keep_stronger_number(best: Array, other: Array) -> None:
         old, new = best[i], other[i]
         wins = energy(new) > TIE_MARGIN * TIE_MARGIN * energy(old)
         best[i] = new if wins else old
+
+
+@Kernel
+def credit(total: Array, own: Array, chosen: Array) -> None:
+    """Add as much of the chosen energy as one source explains."""
+    for i in each(total.size):
+        fused = number_at(chosen, i)
+        explained = energy(fused) - energy(fused - number_at(own, i))
+        total[i] += larger(explained, np.float32(0))

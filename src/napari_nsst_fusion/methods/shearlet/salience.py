@@ -13,7 +13,15 @@ import numpy as np
 from numpy import float32 as f32
 
 from ...device.arrays import library
-from ...device.kernels import Kernel, Routine, each, larger, smaller, unmasked
+from ...device.kernels import (
+    Kernel,
+    Routine,
+    each,
+    larger,
+    rising,
+    smaller,
+    unmasked,
+)
 from ...image import Array
 from ...transform.bands import blurred
 from ...transform.buffers import work_array
@@ -33,7 +41,7 @@ _ZERO, _ONE = f32(0), f32(1)
 class Salience(NamedTuple):
     """Flat maps of a stack of planes."""
 
-    #: For each source, how far it is favoured over the earlier ones.
+    #: How far each source but the first is favoured over the earlier ones.
     advantages: Array
     #: What the chosen detail is multiplied by.
     gain: Array
@@ -41,36 +49,45 @@ class Salience(NamedTuple):
     common: Array
 
 
-def salience_of(
-    guide_bands: Iterable[Array], sources: Sequence[Source]
-) -> Salience:
+def anatomy_pairs(sources: Sequence[Source]) -> np.ndarray:
     anatomy = [i for i, source in enumerate(sources) if not source.functional]
-    pairs = np.array([*itertools.combinations(anatomy, 2)], int).reshape(-1, 2)
-    count, guides = len(sources), iter(guide_bands)
-    first = next(guides)
-    xp, shape, size = library(first), first.shape, first[0].size
-    sums = work_array((count + len(pairs), size), f32, xp, zeroed=True)
-    energies, products = sums[:count], sums[count:]
-    for bands in itertools.chain([first], guides):
-        _add_guide(energies, products, bands.reshape(count, -1), pairs)
-    common, spare, leading, gain = work_array((4, size), f32, xp, zeroed=True)
-    if len(pairs):
-        _find_common(common, spare, energies, products, pairs)
-        common = blurred(common.reshape(shape[1:]), _COMMON_SIGMA).ravel()
-    surrounds = blurred(energies.reshape(shape), _SURROUND_SIGMA)
-    _rank_all(energies, surrounds.reshape(count, -1), leading, gain)
-    return Salience(energies, gain, common)
+    return np.array([*itertools.combinations(anatomy, 2)], int).reshape(-1, 2)
+
+
+def guide_sums(guide_bands: Iterable[Array], pairs: np.ndarray) -> Array:
+    """Return (map, plane, y, x): each source's energy, each pair's product."""
+    sums = None
+    for bands in guide_bands:
+        if sums is None:
+            shape = len(bands) + len(pairs), *bands.shape[1:]
+            sums = work_array(shape, f32, library(bands), zeroed=True)
+        flat = (maps.reshape(len(maps), -1) for maps in (sums, bands))
+        add_guide(*flat, pairs)
+    return sums
 
 
 @Routine
-def _add_guide(
-    energies: Array, products: Array, bands: Array, pairs: np.ndarray
-) -> None:
+def add_guide(sums: Array, bands: Array, pairs: np.ndarray) -> None:
     for i in range(len(bands)):
-        add_products(energies[i], bands[i], bands[i])
+        add_products(sums[i], bands[i], bands[i])
     for n in range(len(pairs)):
         first, second = bands[pairs[n, 0]], bands[pairs[n, 1]]
-        add_products(products[n], first, second)
+        add_products(sums[len(bands) + n], first, second)
+
+
+def salience_of(sums: Array, pairs: np.ndarray) -> Salience:
+    """Use up the `guide_sums`."""
+    count, flat = len(sums) - len(pairs), sums.reshape(len(sums), -1)
+    energies, products = flat[:count], flat[count:]
+    common, spare, leading, gain = work_array(
+        (4, flat.shape[1]), f32, library(sums), zeroed=True
+    )
+    if len(pairs):
+        _find_common(common, spare, energies, products, pairs)
+        common = blurred(common.reshape(sums.shape[1:]), _COMMON_SIGMA).ravel()
+    surrounds = blurred(sums[:count], _SURROUND_SIGMA)
+    _rank_all(energies, surrounds.reshape(count, -1), leading, gain)
+    return Salience(energies[1:], gain, common)
 
 
 @Routine
@@ -132,7 +149,6 @@ def _rank(local: Array, surround: Array, leading: Array, gain: Array) -> None:
         ratio = salience / (TIE_MARGIN * leading[i] + f32(1e-12))
         squared = smaller(ratio * ratio, f32(1e6))
         local[i] = advantage = squared * squared
-        lone = (standing_out - _LONE[0]) / (_LONE[1] - _LONE[0])
-        own = _ONE + (_LONE_GAIN - _ONE) * smaller(larger(lone, _ZERO), _ONE)
+        own = _ONE + (_LONE_GAIN - _ONE) * rising(standing_out, *_LONE)
         gain[i] += (own - gain[i]) * advantage / (_ONE + advantage)
         leading[i] = unmasked(larger(leading[i], salience))

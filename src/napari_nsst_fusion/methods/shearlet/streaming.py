@@ -16,36 +16,36 @@ from ...device.kernels import compiled
 from ...device.simd import SPLIT, VECTOR_LENGTH
 from ...statistics.model import Denoiser
 from ...statistics.shrinkage import MapShrinkage, shrink_vectors, spline_of
-from ...transform.bank import Window
 from ...transform.buffers import scratch
 from ...transform.fft.panels import forward_in_place, inverse_in_place
 from ...transform.fft.vector_fft import (
-    Tables,
-    VectorFft,
+    Joined,
     fetch_columns,
     forward_rows,
     inverse_rows,
     put_columns,
+    tables_among,
     workspace,
 )
-from .rules import keep_stronger_part
+from ..base import Source
+from .bands import Bands
+from .rules import EnergyMax, keep_stronger_part
 
 
 def stream_energy_max(
-    spectra: np.ndarray,
-    windows: Sequence[Window],
-    denoisers: Sequence[Denoiser | None],
+    bands: Bands,
+    sources: Sequence[Source],
     fused: np.ndarray,
-) -> bool:
-    """Add all bands to `fused`, or return False if this way does not suit."""
-    ffts = [w.fft for w in windows if isinstance(w.fft, VectorFft)]
-    splines = _splines(tuple(denoisers), len(windows))
-    if not ffts or splines is None:
-        return False
-    room = scratch((len(spectra) + 1) * max(fft.room_bytes for fft in ffts))
-    for fft, own in zip(ffts, splines, strict=True):
-        _stream(spectra, fused, own, fft.tables, room)
-    return True
+    shares: np.ndarray | None,
+) -> EnergyMax | None:
+    """Add all bands to `fused`, or return None if this way does not suit."""
+    bank = bands.bank
+    splines = _splines(tuple(bands.denoisers), len(bank.bands))
+    if splines is None or shares is not None or bands.muted:
+        return None
+    room = scratch((len(sources) + 1) * bank.room_bytes)
+    _stream(bands.spectra, fused, splines, bank.joined, room)
+    return EnergyMax((), sources)
 
 
 @lru_cache(maxsize=16)
@@ -64,14 +64,15 @@ def _splines(
 
 @compiled
 def _stream(
-    spectra: Any, fused: Any, splines: Any, tables: Tables, room: Any
+    spectra: Any, fused: Any, splines: Any, joined: Joined, room: Any
 ) -> None:
     sources, planes, height, width = spectra.shape
-    strips, down, across = tables
-    panels, middles = workspace(room, tables, sources + 1)
-    size, spare = height * VECTOR_LENGTH, panels[-1]
-    best, other = panels[0][:size], panels[1][:size]
-    for plane in range(planes):
+    for plane, number in np.ndindex(planes, len(splines)):
+        tables = tables_among(joined, number)
+        strips, down, across = tables
+        panels, middles = workspace(room, tables, sources + 1)
+        size, spare = height * VECTOR_LENGTH, panels[-1]
+        best, other = panels[0][:size], panels[1][:size]
         for i in range(sources):
             spectrum = spectra[i, plane].view(SPLIT)
             inverse_rows(spectrum, strips, across, spare, middles[i])
@@ -80,7 +81,7 @@ def _stream(
                 own = other if i else best
                 fetch_columns(middles[i], x, strips[0], height, own)
                 inverse_in_place(own, down)
-                shrink_vectors(own, splines[i], spare)
+                shrink_vectors(own, splines[number, i], spare)
                 if i:
                     keep_stronger_part(
                         best.view(np.float32), own.view(np.float32)

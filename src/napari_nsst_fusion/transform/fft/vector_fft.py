@@ -11,6 +11,7 @@ imaginary parts of eight.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,8 @@ _LINE, _HALF = VECTOR_LENGTH, np.float32(0.5)
 Strips = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 #: A window, and the plans down and across its planes.
 Tables = tuple[Strips, Plan, Plan]
+#: The tables of several windows as one, and each window's first strip.
+Joined = tuple[Tables, np.ndarray]
 
 
 class VectorFft:
@@ -78,6 +81,29 @@ class VectorFft:
             scratch(self.room_bytes),
             adding,
         )
+
+
+def joined(ffts: Sequence[VectorFft]) -> Joined:
+    """Let compiled code go through any number of windows."""
+    tops, starts, lines, values = zip(
+        *(f.tables[0] for f in ffts), strict=True
+    )
+    counts = np.concatenate([[0], *map(np.diff, starts)])
+    strips = (
+        np.hstack(tops),
+        counts.cumsum(),
+        np.hstack(lines),
+        np.hstack(values),
+    )
+    _, down, across = ffts[0].tables
+    return (strips, down, across), np.cumsum([0, *map(len, tops)])
+
+
+@inlined
+def tables_among(windows: Joined, number: int) -> Tables:
+    ((tops, starts, lines, values), down, across), firsts = windows
+    first, stop = firsts[number], firsts[number + 1]
+    return (tops[first:stop], starts[first:], lines, values), down, across
 
 
 @compiled

@@ -1,0 +1,94 @@
+"""The sources' bands, as a rule is offered them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...device.arrays import library
+from ...image import Array
+from ...transform.bands import analyse, complex_buffer, spectra_of, synthesise
+from ...transform.bank import filter_bank, summing_windows
+from ...transform.buffers import work_array
+from .rules import DetailRule
+
+if TYPE_CHECKING:
+    from ...statistics.model import Denoiser
+    from .method import Shearlet
+
+
+class Bands:
+    """The denoised and weighted bands of (source, plane, y, x) planes."""
+
+    def __init__(
+        self,
+        planes: Array,
+        weights: Array,
+        denoisers: Sequence[Denoiser | None],
+        method: Shearlet,
+    ) -> None:
+        xp, self._directions = library(planes), method.recipe.directions
+        self.bank = filter_bank(planes.shape[2:], self._directions, xp)
+        self.spectra = spectra_of(planes, self.bank.whole)
+        self.weights, self.denoisers = weights, denoisers
+        least = weights.min(axis=(1, 2, 3)).tolist()
+        self.muted = [i for i, weight in enumerate(least) if weight < 1]
+        #: The sources whose planes are wanted without their noise.
+        self.noisy = [
+            i
+            for i, own in enumerate(denoisers)
+            if own and method.rule.has_base
+        ]
+
+    @cached_property
+    def changes(self) -> Array:
+        """What shrinkage changes in the finest scale, and in all others."""
+        shape = len(self.noisy), 2, *self.spectra.shape[1:]
+        return work_array(
+            shape, np.float32, library(self.spectra), zeroed=True
+        )
+
+    def guides(self, rule: type[DetailRule]) -> list[int]:
+        """Return the numbers of the bands that a rule asks to see first."""
+        windows = self.bank.bands
+        scales = {min(scale, windows[0].scale) for scale in rule.guide_scales}
+        return [
+            n for n, window in enumerate(windows) if window.scale in scales
+        ]
+
+    def filled(self, number: int) -> Array:
+        """Return one band of every source."""
+        bands = complex_buffer(self.spectra.shape, library(self.spectra))
+        window = self.bank.bands[number]
+        if any(self.denoisers):
+            # Source by source, so that a band is still in the cache.
+            for i, band in enumerate(bands):
+                analyse(self.spectra[i], window, band)
+                self._shrink(band, i, number)
+        else:
+            analyse(self.spectra, window, bands)
+        for i in self.muted:
+            bands[i] *= self.weights[i]
+        return bands
+
+    def _shrink(self, band: Array, source: int, number: int) -> None:
+        denoiser, change = self.denoisers[source], None
+        if source in self.noisy:
+            coarse = min(self.bank.bands[number].scale, 1)
+            change = self.changes[self.noisy.index(source), coarse]
+        if shrinkage := denoiser and denoiser.bands[number]:
+            shrinkage.apply(band, change)
+
+    def denoise(self, planes: Array) -> None:
+        """Change `planes` as shrinkage has changed all bands; do this last."""
+        shape, xp = planes.shape[2:], library(planes)
+        for place, i in enumerate(self.noisy):
+            windows = summing_windows(shape, self._directions, xp)
+            for change, window in zip(
+                self.changes[place], windows, strict=False
+            ):
+                synthesise(change, window, self.spectra[i])
+            analyse(self.spectra[i], self.bank.half, planes[i])
