@@ -31,15 +31,18 @@ def working_chunks(
     shape: tuple[int, ...],
     batch_pixels: int = MIN_BLOCK_PIXELS,
     period: int = 1,
+    side: int | None = None,
 ) -> Chunks:
     """Return dask chunks for an array of shape (..., y, x).
 
     They depend on the shape alone, so the input's own chunks never change a
-    result. Tiles start at multiples of `period`.
+    result. Tiles start at multiples of `period`, and may be held to a smaller
+    `side` than usual.
     """
     *leading, height, width = shape
     if height * width > MAX_PLANE_PIXELS:
-        plane = [_even_parts(n, TILE_SIDE, period) for n in (height, width)]
+        side = min(side or TILE_SIDE, TILE_SIDE)
+        plane = [_even_parts(n, side, period) for n in (height, width)]
     else:
         plane = [(height,), (width,)]
     batches = [(1,) * length for length in leading]

@@ -81,6 +81,7 @@ class Blocks:
         *,
         depth_halo: int = 0,
         period: int = 1,
+        side: int | None = None,
     ) -> Blocks:
         """Cut at multiples of `period`; into cubes, given a `depth_halo`."""
         shape = np.broadcast_shapes(*(array.shape[:-1] for array in arrays))
@@ -92,7 +93,8 @@ class Blocks:
             chunks = cube_chunks(shape, period)
             wanted = [depth_halo, halo, halo]
         else:
-            chunks, wanted = working_chunks(shape, batch, period), [halo, halo]
+            chunks = working_chunks(shape, batch, period, side)
+            wanted = [halo, halo]
         halos = tuple(
             min(own, *parts) * (len(parts) > 1)
             for own, parts in zip(wanted, chunks[-len(wanted) :], strict=True)

@@ -103,6 +103,11 @@ class Method:
         return 0
 
     @property
+    def tile_side(self) -> int | None:
+        """The largest tile that suits it, if that is below the usual."""
+        return None
+
+    @property
     def depth_halo(self) -> int:
         """How many planes of its neighbours a block of a volume needs.
 
@@ -174,6 +179,7 @@ class Method:
             request,
             depth_halo=self.depth_halo,
             period=self.period,
+            side=self.tile_side,
         )
         fuse = partial(self._fuse_present, labelled=request.labelled)
         channels = self.channels([array.shape[-1] for array in arrays])

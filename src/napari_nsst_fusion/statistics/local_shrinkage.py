@@ -90,6 +90,13 @@ def _three(row: Array, i: int) -> Any:
     return row[i] + row[i + _STEP] + row[i + 2 * _STEP]
 
 
+@inlined
+def start_panels(first: Any, spares: Any) -> None:
+    """Prepare `spares` from the `first` eight columns of a band."""
+    for i in range(first.shape[1]):
+        spares[0, i] = spares[1, i] = energy(number_at(first, i))
+
+
 @compiled
 def shrink_panel(
     parts: Any,
@@ -99,28 +106,36 @@ def shrink_panel(
     levels: Any,
     spares: Any,
 ) -> None:
-    """Shrink eight columns, given the `following` eight.
+    """Shrink each eight columns in turn, given the `following` eight.
 
-    Panels are taken in turn from `number` -1, which only fills `spares`.
+    `spares` hands on the energies of the last two panels.
     """
-    seen, energies = spares[2].view(SPLIT), spares[number % 2].view(SPLIT)
-    others = spares[(number + 1) % 2].view(SPLIT)
-    reals, imaginaries = following[0].view(SPLIT), following[1].view(SPLIT)
-    # Each vector is two rows here, so a step down is to the next vector.
-    above = level = load(energies, 0)
-    for i in range(0, len(seen), VECTOR_LENGTH):
-        real, imaginary = load(reals, i), load(imaginaries, i)
-        left, own = load(others, i), load(energies, i)
-        right = real * real + imaginary * imaginary
-        store(others, i, right)
-        if number < 0:
-            store(energies, i, right)
-        below = slid(left, own, _LEFT) + own + slid(own, right, _STEP)
-        store(seen, max(i - VECTOR_LENGTH, 0), above + level + below)
+    around = (
+        following[0].view(SPLIT),
+        following[1].view(SPLIT),
+        spares[number % 2].view(SPLIT),
+        spares[1 - number % 2].view(SPLIT),
+    )
+    seen = spares[2].view(SPLIT)
+    last = len(seen) - VECTOR_LENGTH
+    # A vector is two rows here, so a step down leads to the next one.
+    above = level = _across(*around, 0)
+    for i in range(0, last, VECTOR_LENGTH):
+        below = _across(*around, i + VECTOR_LENGTH)
+        store(seen, i, above + level + below)
         above, level = level, below
-    store(seen, len(seen) - VECTOR_LENGTH, above + level + level)
-    if number >= 0:
-        _shrink(parts, change, spares[2], levels[0], levels[1], levels[2])
+    store(seen, last, above + level + level)
+    _shrink(parts, change, spares[2], levels[0], levels[1], levels[2])
+
+
+@inlined
+def _across(reals: Any, imaginaries: Any, own: Any, other: Any, i: int) -> Any:
+    """Sum three energies, and put the right panel's in place of the left's."""
+    real, imaginary = load(reals, i), load(imaginaries, i)
+    left, middle = load(other, i), load(own, i)
+    right = real * real + imaginary * imaginary
+    store(other, i, right)
+    return slid(left, middle, _LEFT) + middle + slid(middle, right, _STEP)
 
 
 @Kernel

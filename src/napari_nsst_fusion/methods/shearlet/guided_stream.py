@@ -20,6 +20,7 @@ from ...statistics.local_shrinkage import (
     PANEL_SPARES,
     LocalShrinkage,
     shrink_panel,
+    start_panels,
 )
 from ...transform.buffers import scratch, work_array
 from ...transform.fft.panels import forward, inverse
@@ -77,7 +78,7 @@ def stream_guided(
         supplied,
         work_array((len(guides), planes, panels, count, 2, size), f32),
         work_array((3, count, 2, size), f32),
-        work_array((count, PANEL_SPARES, size), f32, zeroed=True),
+        work_array((count, PANEL_SPARES, size), f32),
     )
     sweep(sums, scratch(count * bank.room_bytes), False)
     rule = GuidedEnergyMax((), sources, in_rows(sums))
@@ -157,7 +158,9 @@ def _sweep(
                     x = ahead * VECTOR_LENGTH
                     fetch_columns(middles[i], x, tops, height, work)
                     inverse(work, down, following, 0, VECTOR_LENGTH)
-                if noisy:
+                if noisy and panel < 0:
+                    start_panels(following, spares[i])
+                elif noisy:
                     place = 2 * places[i] + min(scales[number], 1)
                     shrink_panel(
                         offered[i],

@@ -29,6 +29,9 @@ from .lead import with_lead
 from .planes import fuse_planes
 from .rules import DetailRule
 
+#: Tuned with `paper` on photographs of 1024 pixels.
+_TILE_IN_HALOS = 22
+
 
 @dataclass(frozen=True, kw_only=True)
 class Shearlet(Method):
@@ -57,6 +60,11 @@ class Shearlet(Method):
     @property
     def halo(self) -> int:
         return max(reach(len(self.recipe.directions)), self.rule.halo)
+
+    @property
+    def tile_side(self) -> int:
+        # Smaller tiles stay in the cache, but their halos add more.
+        return _TILE_IN_HALOS * self.halo
 
     @property
     def fuses_subsets(self) -> bool:
