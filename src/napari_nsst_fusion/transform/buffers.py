@@ -1,7 +1,8 @@
 """Work arrays that each thread uses again, block after block.
 
 Fresh memory must be faulted in page by page, which adds up to a third to the
-time that a plane takes.
+time that a plane takes. And the less memory a block touches, the more cores
+can share one cache.
 """
 
 from __future__ import annotations
@@ -15,12 +16,48 @@ import numpy as np
 
 from ..image import Array
 
-#: Enough for a tile of two sources; what is larger is allocated afresh.
-_MAX_SPARE_BYTES = 32 * 2**20
+#: Enough for a tile of two sources; what lies beyond is allocated afresh.
+_MAX_ARENA_BYTES = 64 * 2**20
 #: Enough for the FFTs of a tile. Pages that are never touched cost nothing.
 _SCRATCH_BYTES = 8 * 2**20
 CACHE_LINE = 64
-_THREAD = threading.local()
+
+
+class _Arena(threading.local):
+    """A thread's memory, which grows between blocks to what they needed."""
+
+    def __init__(self) -> None:
+        self.memory, self.scratch = _aligned(0), np.empty(0, np.uint8)
+        self.wanted = 0
+        #: The start, end and array of each part that was given out, in order.
+        self.parts: list[tuple[int, int, Any]] = []
+
+    def take(self, size: int, dtype: np.dtype) -> np.ndarray:
+        parts = self.parts = [p for p in self.parts if p[2]() is not None]
+        if not parts and self.wanted > len(self.memory):
+            self.memory = _aligned(self.wanted)
+        nbytes, start, place = size * dtype.itemsize, 0, 0
+        for first, end, _ in parts:
+            if first - start >= nbytes:
+                break
+            start, place = end, place + 1
+        end = start + nbytes + -nbytes % CACHE_LINE
+        fits = end <= len(self.memory)
+        memory = self.memory[start:end] if fits else _aligned(nbytes)
+        # From a memoryview, so that views refer to `array` and keep it alive.
+        array = np.frombuffer(memory, dtype, size)
+        if end <= _MAX_ARENA_BYTES:
+            self.wanted = max(self.wanted, end)
+            parts.insert(place, (start, end, weakref.ref(array)))
+        return array
+
+
+def _aligned(nbytes: int) -> memoryview:
+    loose = np.empty(nbytes + CACHE_LINE, np.uint8)
+    return loose[-loose.ctypes.data % CACHE_LINE :][:nbytes].data
+
+
+_ARENA = _Arena()
 
 
 def work_array(
@@ -28,32 +65,14 @@ def work_array(
 ) -> Array:
     """Return an array that starts on a cache line, and is unset or `zeroed`.
 
-    Its memory goes back to this thread's spares when its last view is gone.
+    Its memory is used again when its last view is gone.
     """
-    array = _recycled(shape, dtype) if xp is np else xp.empty(shape, dtype)
+    if xp is not np:
+        return (xp.zeros if zeroed else xp.empty)(shape, dtype)
+    array = _ARENA.take(math.prod(shape), np.dtype(dtype))
     if zeroed:
         # As bytes, it is several times as quick.
         array.view(np.uint8).fill(0)
-    return array
-
-
-def _recycled(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    spares = vars(_THREAD).setdefault('spares', [])
-    nbytes = math.prod(shape) * np.dtype(dtype).itemsize
-    # The last to come back is the likeliest to be in the cache still.
-    for place in reversed(range(len(spares))):
-        if len(spares[place]) == nbytes:
-            memory = spares.pop(place)
-            break
-    else:
-        loose = np.empty(nbytes + CACHE_LINE, np.uint8)
-        memory = loose[-loose.ctypes.data % CACHE_LINE :][:nbytes].data
-    while sum(map(len, spares)) > _MAX_SPARE_BYTES:
-        del spares[0]
-    # From a memoryview, so that views refer to `array` and not to `loose`.
-    array = np.frombuffer(memory, dtype)
-    if 0 < nbytes < _MAX_SPARE_BYTES:
-        weakref.finalize(array, spares.append, memory)
     return array.reshape(shape)
 
 
@@ -61,6 +80,6 @@ def scratch(nbytes: int, xp: Any = np) -> Array:
     """Return at least so many bytes, which last until the next call."""
     if xp is not np or nbytes > _SCRATCH_BYTES:
         return work_array((nbytes,), np.uint8, xp)
-    if not hasattr(_THREAD, 'scratch'):
-        _THREAD.scratch = work_array((_SCRATCH_BYTES,), np.uint8)
-    return _THREAD.scratch
+    if not len(_ARENA.scratch):
+        _ARENA.scratch = np.asarray(_aligned(_SCRATCH_BYTES))
+    return _ARENA.scratch

@@ -82,8 +82,10 @@ def stream_guided(
     )
     sweep(sums, scratch(count * bank.room_bytes), False)
     rule = GuidedEnergyMax((), sources, in_rows(sums))
+    del sums
     advantages = in_panels(rule.advantages.reshape(-1, *shape))
     sweep(advantages, scratch(count * bank.room_bytes), True)
+    del sweep, advantages
     bands.changes = in_rows(changes).reshape(-1, 2, *shape)
     if shares is not None:
         shares += in_rows(supplied)
