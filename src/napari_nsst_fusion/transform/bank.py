@@ -39,11 +39,6 @@ class Bank:
     lowpass_twice: Window
     bands: tuple[Window, ...]
 
-    @property
-    def scales(self) -> list[list[Window]]:
-        by_scale = itertools.groupby(self.bands, lambda window: window.scale)
-        return [[*windows] for _, windows in by_scale]
-
     @cached_property
     def joined(self) -> Joined | None:
         """The bands' tables, if they can be streamed."""
@@ -62,23 +57,19 @@ def filter_bank(
     shape: tuple[int, int],
     directions: tuple[int, ...],
     xp: Any = np,
-    rows: int | None = None,
 ) -> Bank:
-    """Return the bank for planes of `shape`, in arrays of the library `xp`.
-
-    Given `rows`, only so many of a band's are wanted, and the others are 0.
-    """
+    """Return the bank for planes of `shape`, in arrays of the library `xp`."""
     bands = tuple(
-        _window_of(power, xp, scale, rows)
+        window_of(power, xp, scale)
         for scale, power in band_powers(shape, directions)
     )
     low = lowpass_power(shape, len(directions))
     twice = (low * _counted_rows(shape)) ** 2
     return Bank(
-        _window_of(np.ones(shape), xp),
-        _window_of(np.ones(shape) * _counted_rows(shape) ** 2, xp),
-        _window_of(low, xp, rows=rows),
-        _window_of(twice, xp),
+        window_of(np.ones(shape), xp),
+        window_of(np.ones(shape) * _counted_rows(shape) ** 2, xp),
+        window_of(low, xp),
+        window_of(twice, xp),
         bands,
     )
 
@@ -102,7 +93,7 @@ def summing_windows(
         response = (
             (_counted_rows(shape) > 0) * wanted / np.maximum(given, 1e-9)
         )
-        windows.insert(0, _window_of(response**2, xp))
+        windows.insert(0, window_of(response**2, xp))
     return windows
 
 
@@ -112,7 +103,7 @@ def gaussian_window(shape: tuple[int, int], sigma: float, xp: Any) -> Window:
     rows, columns = (
         np.exp(-2 * (np.pi * sigma * np.fft.fftfreq(n)) ** 2) for n in shape
     )
-    return _window_of(np.outer(rows, columns) * _counted_rows(shape), xp)
+    return window_of(np.outer(rows, columns) * _counted_rows(shape), xp)
 
 
 def _counted_rows(shape: tuple[int, int]) -> np.ndarray:
@@ -126,11 +117,15 @@ def _even(response: Any) -> np.ndarray:
     return (response + np.roll(response[::-1, ::-1], 1, (0, 1))) / 2
 
 
-def _window_of(
-    power: np.ndarray, xp: Any, scale: int = -1, rows: int | None = None
+def window_of(
+    power: np.ndarray,
+    xp: Any,
+    scale: int = -1,
+    corner: tuple[int, int] | None = None,
 ) -> Window:
+    """Return a window for bands that may be 0, and unwanted, past `corner`."""
     window = np.sqrt(power, dtype=np.float32)
     window[window < 1e-7] = 0
     window /= math.sqrt(power.size)
-    fft = fft_under(window, xp, rows or len(window))
+    fft = fft_under(window, xp, corner or window.shape)
     return Window(fft, float(np.sqrt(power.mean() / 2)), scale)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +13,9 @@ from ..device.arrays import library, on_gpu
 from ..errors import FusionError
 from ..image import Array
 from ..options import OPTIONS
-from .bands import analyse, complex_buffer, spectra_of, synthesise
-from .bank import Window, filter_bank
+from .bands import analyse, complex_buffer, planes_of, spectra_of, synthesise
+from .bank import Window, window_of
+from .windows import band_powers, lowpass_power
 
 
 @dataclass(frozen=True)
@@ -61,21 +64,21 @@ def nsst(image: Array, *, directions: Sequence[int] = (6, 10)) -> Coefficients:
     xp = library(plane)
     height, width = plane.shape
     doubled = xp.pad(plane, [(0, height), (0, width)], 'symmetric')
-    bank = filter_bank(doubled.shape, counts, xp, height)
+    whole, low, pairs = _mirror_bank(plane.shape, counts, xp)
     buffer = complex_buffer(doubled.shape, xp)
-    spectrum = spectra_of(doubled, bank.whole)
+    spectrum = spectra_of(doubled, whole)
     left, right = _upper_quadrants(buffer)
-    analyse(spectrum, bank.lowpass, buffer)
+    analyse(spectrum, low, buffer)
     lowpass = left.real.copy()
     bands = [
         xp.empty((count, height, width), np.complex64) for count in counts
     ]
-    for scale, windows in zip(bands, bank.scales, strict=True):
-        for window, direction, mirrored in _mirror_pairs(windows):
-            analyse(spectrum, window, buffer)
-            scale[direction] = left
-            if mirrored is not None:
-                scale[mirrored] = right
+    for window, direction, mirrored in pairs:
+        analyse(spectrum, window, buffer)
+        scale = bands[-1 - window.scale]
+        scale[direction] = left
+        if mirrored:
+            scale[mirrored] = right
     return Coefficients(lowpass, bands)
 
 
@@ -96,24 +99,23 @@ def insst(coefficients: Coefficients) -> Array:
     xp = library(lowpass)
     height, width = lowpass.shape
     doubled = (2 * height, 2 * width)
-    bank = filter_bank(doubled, counts, xp, height)
+    whole, low, pairs = _mirror_bank(lowpass.shape, counts, xp)
     spectrum, buffer = (
         complex_buffer(doubled, xp, zeroed=True) for _ in range(2)
     )
     left, right = _upper_quadrants(buffer)
     left[...] = lowpass
-    synthesise(buffer, bank.lowpass, spectrum)
-    for scale, windows in zip(bands, bank.scales, strict=True):
-        for window, direction, mirrored in _mirror_pairs(windows):
-            buffer.fill(0)
-            left[...] = scale[direction]
-            if mirrored is not None:
-                right[...] = scale[mirrored]
-            synthesise(buffer, window, spectrum)
+    synthesise(buffer, low, spectrum)
+    # Those without a mirror image first, while the right is still 0.
+    for window, direction, mirrored in sorted(pairs, key=lambda p: p[2]):
+        scale = bands[-1 - window.scale]
+        left[...] = scale[direction]
+        if mirrored:
+            right[...] = scale[mirrored]
+        synthesise(buffer, window, spectrum)
     # The adjoint of mirroring, which for a Parseval frame is the inverse.
-    analyse(spectrum, bank.whole, buffer)
-    left, right = _upper_quadrants(buffer.real + buffer.real[::-1])
-    return left + right
+    planes = planes_of(spectrum, whole)
+    return sum([*_upper_quadrants(planes), *_upper_quadrants(planes[::-1])])
 
 
 def _upper_quadrants(doubled: Array) -> tuple[Array, Array]:
@@ -122,18 +124,29 @@ def _upper_quadrants(doubled: Array) -> tuple[Array, Array]:
     return doubled[:height, :width], doubled[:height, : width - 1 : -1]
 
 
-def _mirror_pairs(
-    windows: Sequence[Window],
-) -> Iterator[tuple[Window, int, int | None]]:
-    """Pair the directions: one's band of the mirror image is the other's."""
-    count = len(windows)
-    for direction in range(count // 2 + 1):
-        paired = 0 < direction < count // 2
-        yield (
-            windows[direction],
-            direction,
-            count - direction if paired else None,
-        )
+@lru_cache(maxsize=8)
+def _mirror_bank(
+    shape: tuple[int, int], counts: tuple[int, ...], xp: Any
+) -> tuple[Window, Window, list[tuple[Window, int, int]]]:
+    """Return the whole, the low and the directional windows of doubled planes.
+
+    One direction's band of the mirror image is another's of the plane, so a
+    window comes with both numbers. The second is 0 if there is no other.
+    """
+    height, width = shape
+    doubled, pairs = (2 * height, 2 * width), []
+    numbers = ((n, count) for count in counts for n in range(count))
+    for (scale, power), (direction, count) in zip(
+        band_powers(doubled, counts), numbers, strict=True
+    ):
+        if direction <= count // 2:
+            mirrored = count - direction if direction % (count // 2) else 0
+            corner = (height, 2 * width) if mirrored else shape
+            pairs.append(
+                (window_of(power, xp, scale, corner), direction, mirrored)
+            )
+    low = window_of(lowpass_power(doubled, len(counts)), xp, corner=shape)
+    return window_of(np.ones(doubled), xp), low, pairs
 
 
 def _checked_plane(image: Array) -> Array:

@@ -24,10 +24,10 @@ class Fft(Protocol):
     ) -> None: ...
 
 
-def fft_under(window: np.ndarray, xp: Any, rows: int) -> Fft:
-    """Return FFTs for planes of which only the top `rows` matter."""
+def fft_under(window: np.ndarray, xp: Any, corner: tuple[int, ...]) -> Fft:
+    """Return FFTs for planes of which only the top left `corner` matters."""
     if xp is np and supports(window.shape) and window.shape[1] > VECTOR_LENGTH:
         return VectorFft(window)
-    if xp is np and min(rows, *window.shape) >= VECTOR_LENGTH:
-        return ChirpFft(window, rows)
+    if xp is np and min(corner) >= VECTOR_LENGTH:
+        return ChirpFft(window, *corner)
     return LibraryFft(window, xp)

@@ -1,7 +1,7 @@
 """Windowed 2-D FFTs of any size, as convolutions of a size that is fast.
 
 This is Bluestein's algorithm. Its cost goes with the number of inputs plus
-that of outputs, so it gains from a narrow window, and from few rows wanted.
+that of outputs, so it gains from a narrow window, and from a small corner.
 """
 
 from __future__ import annotations
@@ -39,12 +39,12 @@ Chirp = tuple[int, np.ndarray, np.ndarray, np.ndarray, Plan]
 
 
 class ChirpFft:
-    """FFTs under one window, between spectra and the top `rows` of planes.
+    """FFTs under one window, between spectra and the top left of planes.
 
-    Both sides, and `rows`, must be at least a vector long.
+    There must be at least a vector's length of `rows` and of `columns`.
     """
 
-    def __init__(self, window: np.ndarray, rows: int) -> None:
+    def __init__(self, window: np.ndarray, rows: int, columns: int) -> None:
         height, width = window.shape
         down = _span(window.any(axis=1))
         used = np.logical_or.reduceat(
@@ -56,17 +56,17 @@ class ChirpFft:
         start = min(_span(used).start * _LINE, width - _LINE)
         places = (lefts - start) % width
         across = range(start, start + places.max(initial=0) + _LINE)
-        columns = lefts[:, None, None] + np.arange(_LINE)
-        values = window[np.mod(down, height)[:, None], columns]
-        values *= columns >= firsts[:, None, None]
+        lanes = lefts[:, None, None] + np.arange(_LINE)
+        values = window[np.mod(down, height)[:, None], lanes]
+        values *= lanes >= firsts[:, None, None]
         self._strips = (
             np.mod(down, height) * width,
             lefts,
             places,
             values.ravel(),
         )
-        self._groups = _groups(rows), _groups(width)
-        spans = (down, range(rows), height), (across, range(width), width)
+        self._groups = _groups(rows), _groups(columns)
+        spans = (down, range(rows), height), (across, range(columns), width)
         self._inverse = [_chirp(k, n, period) for k, n, period in spans]
         self._forward = [_chirp(n, k, -period) for k, n, period in spans]
 
