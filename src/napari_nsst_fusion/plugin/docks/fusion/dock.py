@@ -90,8 +90,6 @@ class FusionDock(WatchingDock):
         self.reopen = ReopenTool(bench, self.preview.clear)
         self._lay_out()
 
-        # Many widgets change at once when a preset or a recipe is chosen.
-        self.pending.setInterval(0)
         self._show_soon = self.delayed(self._show_more, _DRAW_MILLISECONDS)
         self._connect()
         self.refresh_soon()
@@ -210,6 +208,9 @@ class FusionDock(WatchingDock):
             self.say(sentence, problem=True)
 
     def refresh(self) -> None:
+        # Only the first waits, for the dock to be drawn. Later ones just
+        # gather the widgets that a preset or a recipe changes at once.
+        self.pending.setInterval(0)
         self._stale = self.runner.busy or bool(self._waiting)
         if self.closed or self._stale:
             return

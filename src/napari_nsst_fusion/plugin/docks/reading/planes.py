@@ -102,8 +102,15 @@ class Planes(QWidget):
             self.follow()
             return True
         if (pane := self.panes[_PROJECTION]).subject != projected:
+            original = self._projectable(readout, source)
+            if original and pane.isHidden():
+                # This draws all panes anew, so it is a step of its own.
+                pane.show()
+                return True
             pane.subject = projected
-            self._project(pane, readout, source)
+            _project(
+                pane, original and _projection_of(original, readout, source)
+            )
             return True
         self.follow()
         return any(add_mark(pane.viewer, font_size=8) for pane in self.panes)
@@ -124,6 +131,7 @@ class Planes(QWidget):
         pane.viewer.events.mouse_over_canvas.connect(self.follow)
         if len(self.panes) == _PROJECTION:
             pane.viewer.canvas.background_color_override = 'white'
+            pane.viewer.dims.ndisplay = 3
         else:
             pane.viewer.mouse_drag_callbacks.append(self.on_press)
         self.panes.append(pane)
@@ -173,19 +181,24 @@ class Planes(QWidget):
             for axis in model.dims.displayed:
                 dims.set_point(axis - count, event.position[axis])
 
-    def _project(self, pane: Pane, readout: Readout, index: int) -> None:
-        layer = None
-        if readout.sources and not is_projection(readout.recipe):
-            source = readout.sources_in_view(self._viewer.dims)[index]
-            layer = _projection_of(source, readout, index)
-        pane.show_layer(layer)
-        if layer is not None:
-            model = pane.viewer
-            model.dims.ndisplay = 3
-            if layer.metadata[PLACEMENT_KEY].anatomical:
-                # From the front, head up.
-                model.scene.camera.set_view_direction((0, 1, 0), (-1, 0, 0))
-            pane.fit()
+    def _projectable(self, readout: Readout, index: int) -> Original | None:
+        if not readout.sources or is_projection(readout.recipe):
+            return None
+        source = readout.sources_in_view(self._viewer.dims)[index]
+        image = source.image
+        # napari would load a lazy volume whole, on the GUI thread.
+        if image.is_colour or is_lazy(image.data) or len(image.axes) != 3:
+            return None
+        return source
+
+
+def _project(pane: Pane, layer: Any) -> None:
+    pane.show_layer(layer)
+    if layer is not None:
+        if layer.metadata[PLACEMENT_KEY].anatomical:
+            # From the front, head up.
+            pane.viewer.scene.camera.set_view_direction((0, 1, 0), (-1, 0, 0))
+        pane.fit()
 
 
 def _view_of(layer: Any) -> Any:
@@ -197,9 +210,6 @@ def _view_of(layer: Any) -> Any:
 def _projection_of(source: Original, readout: Readout, index: int) -> Any:
     """Project a source's own values: those of a fused RGB mix its hues."""
     image, result = source.image, readout.image
-    # napari would load a lazy volume whole, on the GUI thread.
-    if image.is_colour or is_lazy(image.data) or len(image.axes) != 3:
-        return None
     affine = result.affine @ np.linalg.inv(source.to_own)
     placed = replace(image, affine=affine, units=result.units)
     scale = readout.recipe.scales(len(readout.sources))[index]
