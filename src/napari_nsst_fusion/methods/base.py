@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from ..image import Array
+from ..lazy.chunks import MIN_BLOCK_PIXELS
 from ..lazy.tiling import Blocks, Request
 from ..options import Curve, Pair
 from ..recipe import Recipe
@@ -103,6 +104,11 @@ class Method:
         return 0
 
     @property
+    def batch(self) -> int:
+        """How many of the least blocks to take at once, if all are wanted."""
+        return 1
+
+    @property
     def tile_side(self) -> int | None:
         """The largest tile that suits it, if that is below the usual."""
         return None
@@ -177,6 +183,7 @@ class Method:
             arrays,
             self.halo,
             request,
+            MIN_BLOCK_PIXELS * (1 if request.lazy else self.batch),
             depth_halo=self.depth_halo,
             period=self.period,
             side=self.tile_side,

@@ -90,13 +90,6 @@ def _three(row: Array, i: int) -> Any:
     return row[i] + row[i + _STEP] + row[i + 2 * _STEP]
 
 
-@inlined
-def start_panels(first: Any, spares: Any) -> None:
-    """Prepare `spares` from the `first` eight columns of a band."""
-    for i in range(first.shape[1]):
-        spares[0, i] = spares[1, i] = energy(number_at(first, i))
-
-
 @compiled
 def shrink_panel(
     parts: Any,
@@ -110,6 +103,9 @@ def shrink_panel(
 
     `spares` hands on the energies of the last two panels.
     """
+    if number == 0:
+        for i in range(len(change)):
+            spares[0, i] = spares[1, i] = energy(number_at(parts, i))
     around = (
         following[0].view(SPLIT),
         following[1].view(SPLIT),

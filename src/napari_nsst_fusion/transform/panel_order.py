@@ -6,6 +6,7 @@ each row's eight values in turn).
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,31 +16,31 @@ from ..device.simd import VECTOR_LENGTH, load, store
 from .buffers import work_array
 
 
-def panel_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
-    maps, planes, height, width = shape
-    return planes, width // VECTOR_LENGTH, maps, height * VECTOR_LENGTH
+def panels_like(count: int, shape: Sequence[int]) -> np.ndarray:
+    """Return `count` unset maps for planes of a (plane, y, x) `shape`."""
+    planes, height, width = shape
+    own = planes, width // VECTOR_LENGTH, count, height * VECTOR_LENGTH
+    return work_array(own, np.float32)
 
 
 def in_panels(maps: np.ndarray) -> np.ndarray:
-    panels = work_array(panel_shape(maps.shape), np.float32)
-    if maps.size:
-        _copy(panels, np.ascontiguousarray(maps), True)
+    panels = panels_like(len(maps), maps.shape[1:])
+    reorder(panels, np.array(maps, np.float32, order='C'), True)
     return panels
 
 
 def in_rows(panels: np.ndarray) -> np.ndarray:
     planes, count, maps, size = panels.shape
     shape = maps, planes, size // VECTOR_LENGTH, count * VECTOR_LENGTH
-    rows = work_array(shape, np.float32)
-    if rows.size:
-        _copy(panels, rows, False)
+    reorder(panels, rows := work_array(shape, np.float32), False)
     return rows
 
 
 @compiled
-def _copy(panels: Any, maps: Any, to_panels: bool) -> None:
+def reorder(panels: Any, maps: Any, to_panels: bool) -> None:
+    """Copy all `maps` to the first of those in `panels`, or back."""
     count, planes, height, width = maps.shape
-    apart = count * height * VECTOR_LENGTH
+    apart = panels[0, 0].size
     for plane in range(planes):
         for i in range(count):
             rows, own = maps[i, plane].ravel(), panels[plane].ravel()

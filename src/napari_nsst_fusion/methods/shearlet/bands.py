@@ -36,17 +36,16 @@ class Bands:
         self.weights, self.denoisers = weights, denoisers
         least = weights.min(axis=(1, 2, 3)).tolist()
         self.muted = [i for i, weight in enumerate(least) if weight < 1]
-        #: The sources whose planes are wanted without their noise.
-        self.noisy = [
-            i
-            for i, own in enumerate(denoisers)
-            if own and method.rule.has_base
-        ]
+        noisy = [i for i, own in enumerate(denoisers) if own]
+        #: The sources whose planes are wanted denoised, and any between them.
+        self.noisy = range(0)
+        if noisy and method.rule.has_base:
+            self.noisy = range(noisy[0], noisy[-1] + 1)
 
     @cached_property
     def changes(self) -> Array:
         """What shrinkage changes in the finest scale, and in all others."""
-        shape = len(self.noisy), 2, *self.spectra.shape[1:]
+        shape = 2, len(self.noisy), *self.spectra.shape[1:]
         return work_array(
             shape, np.float32, library(self.spectra), zeroed=True
         )
@@ -78,17 +77,17 @@ class Bands:
         denoiser, change = self.denoisers[source], None
         if source in self.noisy:
             coarse = min(self.bank.bands[number].scale, 1)
-            change = self.changes[self.noisy.index(source), coarse]
+            change = self.changes[coarse, self.noisy.index(source)]
         if shrinkage := denoiser and denoiser.bands[number]:
             shrinkage.apply(band, change)
 
     def denoise(self, planes: Array) -> None:
         """Change `planes` as shrinkage has changed all bands; do this last."""
+        if not self.noisy:
+            return
+        own = slice(self.noisy.start, self.noisy.stop)
         shape, xp = planes.shape[2:], library(planes)
-        for place, i in enumerate(self.noisy):
-            windows = summing_windows(shape, self._directions, xp)
-            for change, window in zip(
-                self.changes[place], windows, strict=False
-            ):
-                synthesise(change, window, self.spectra[i])
-            analyse(self.spectra[i], self.bank.half, planes[i])
+        windows = summing_windows(shape, self._directions, xp)
+        for changes, window in zip(self.changes, windows, strict=False):
+            synthesise(changes, window, self.spectra[own])
+        analyse(self.spectra[own], self.bank.half, planes[own])

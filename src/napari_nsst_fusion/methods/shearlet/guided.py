@@ -19,7 +19,6 @@ from ...device.kernels import (
     Routine,
     each,
     inlined,
-    rising,
     unmasked,
 )
 from ...image import Array
@@ -31,9 +30,6 @@ from .salience import anatomy_pairs, guide_sums, salience_of
 
 #: From this scale on, so much of the weaker source's own detail is added.
 _FIRST_COARSE_SCALE, _ADDED = 2, f32(0.5)
-#: As the share of the energy that sources have in common rises from the first
-#: to the second, the base takes over.
-_SHARED = f32(0.25), f32(0.65)
 _ONE = f32(1)
 
 
@@ -62,7 +58,8 @@ class GuidedEnergyMax(DetailRule):
         pairs = anatomy_pairs(sources)
         if sums is None:
             sums = guide_sums(guide_bands, pairs)
-        self.advantages, self._gain, self._shared = salience_of(sums, pairs)
+        self._salience = salience_of(sums, pairs)
+        self.advantages = self._salience.advantages
 
     def choose(self, bands: Array, scale: int) -> None:
         keep_favoured(bands.reshape(len(bands), -1), self.advantages, scale)
@@ -75,24 +72,15 @@ class GuidedEnergyMax(DetailRule):
         planes: Array,
         weights: Array,
     ) -> Array:
-        change, shared = detail.reshape(-1), self._shared
-        _amplify(change, low_band.ravel(), base.ravel(), self._gain, shared)
         return with_bounded_detail(
-            base, low_band, change, shared, planes, weights, self.sources
+            base,
+            low_band,
+            detail,
+            self._salience,
+            planes,
+            weights,
+            self.sources,
         )
-
-
-@Kernel
-def _amplify(
-    detail: Array, low_band: Array, base: Array, gain: Array, shared: Array
-) -> None:
-    """Replace the chosen detail by how much it would change the base.
-
-    `shared` comes as a share of the energy, and leaves as the base's weight.
-    """
-    for i in each(detail.size):
-        detail[i] = (low_band[i] + detail[i] - base[i]) * gain[i]
-        shared[i] = rising(shared[i], *_SHARED)
 
 
 @Routine

@@ -8,8 +8,8 @@ sweep that sums their energies to a second that chooses.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy import float32 as f32
@@ -20,11 +20,12 @@ from ...statistics.local_shrinkage import (
     PANEL_SPARES,
     LocalShrinkage,
     shrink_panel,
-    start_panels,
 )
 from ...transform.buffers import scratch, work_array
 from ...transform.fft.panels import forward, inverse
 from ...transform.fft.vector_fft import (
+    Joined,
+    Tables,
     fetch_columns,
     forward_rows,
     inverse_rows,
@@ -32,7 +33,7 @@ from ...transform.fft.vector_fft import (
     tables_among,
     workspace,
 )
-from ...transform.panel_order import in_panels, in_rows, panel_shape
+from ...transform.panel_order import in_panels, in_rows, panels_like, reorder
 from ..base import Source
 from .guided import GuidedEnergyMax, keep_favoured
 from .rules import credit
@@ -43,28 +44,56 @@ if TYPE_CHECKING:
     from .bands import Bands
 
 
+class _Sweep(NamedTuple):
+    """What both sweeps use. Real maps are in panel order."""
+
+    spectra: np.ndarray
+    fused: np.ndarray
+    windows: Joined
+    scales: np.ndarray
+    #: The number of the first guide band, and that after the last.
+    guides: tuple[int, int]
+    pairs: np.ndarray
+    #: By band and source; 0 where there is no shrinkage.
+    levels: np.ndarray
+    #: The guides' sums, and then the advantages.
+    maps: np.ndarray
+    #: These three have no maps if they are not needed.
+    weights: np.ndarray
+    changes: np.ndarray
+    supplied: np.ndarray
+    #: The source that the first of the changes belongs to.
+    first_noisy: int
+    #: By guide, plane, panel and source.
+    kept: np.ndarray
+    #: Two panels of each source for the other bands, and one for a copy.
+    passing: np.ndarray
+    spares: np.ndarray
+
+
 def stream_guided(
     bands: Bands,
     sources: Sequence[Source],
     fused: np.ndarray,
     shares: np.ndarray | None,
 ) -> GuidedEnergyMax | None:
-    """Add all bands to `fused`, or return None if this way does not suit."""
+    """Fill `fused` from all bands; return None if this way does not suit."""
     bank, (count, *shape) = bands.bank, bands.spectra.shape
     levels = _levels(tuple(bands.denoisers), len(bank.bands))
     if levels is None:
         return None
-
-    def zeros(maps: int) -> np.ndarray:
-        return work_array(panel_shape((maps, *shape)), f32, zeroed=True)
-
     pairs, guides = anatomy_pairs(sources), bands.guides(GuidedEnergyMax)
-    sums, changes = zeros(count + len(pairs)), zeros(2 * len(bands.noisy))
-    supplied = zeros(0 if shares is None else count)
-    weights = np.broadcast_to(bands.weights, (count, *shape))
-    planes, panels, _, size = sums.shape
-    sweep = partial(
-        _sweep,
+    sums = work_array((count + len(pairs), *shape), f32)
+    maps, changes = (
+        panels_like(n, shape) for n in (len(sums), 2 * len(bands.noisy))
+    )
+    weights = supplied = panels_like(0, shape)
+    if bands.muted:
+        weights = in_panels(np.broadcast_to(bands.weights, (count, *shape)))
+    if shares is not None:
+        supplied = panels_like(count, shape)
+    *places, _, size = maps.shape
+    sweep = _Sweep(
         bands.spectra,
         fused,
         bank.joined,
@@ -72,21 +101,23 @@ def stream_guided(
         (guides[0], guides[-1] + 1),
         pairs,
         levels,
-        np.searchsorted(bands.noisy, range(count)),
-        in_panels(weights if bands.muted else weights[:0]),
+        maps,
+        weights,
         changes,
         supplied,
-        work_array((len(guides), planes, panels, count, 2, size), f32),
+        bands.noisy.start,
+        work_array((len(guides), *places, count, 2, size), f32),
         work_array((3, count, 2, size), f32),
         work_array((count, PANEL_SPARES, size), f32),
     )
-    sweep(sums, scratch(count * bank.room_bytes), False)
-    rule = GuidedEnergyMax((), sources, in_rows(sums))
-    del sums
-    advantages = in_panels(rule.advantages.reshape(-1, *shape))
-    sweep(advantages, scratch(count * bank.room_bytes), True)
-    del sweep, advantages
-    bands.changes = in_rows(changes).reshape(-1, 2, *shape)
+    _run(sweep, sums, scratch(count * bank.room_bytes), False)
+    rule = GuidedEnergyMax((), sources, sums)
+    advantages = rule.advantages.reshape(-1, *shape)
+    _run(sweep, advantages, scratch(count * bank.room_bytes), True)
+    # The guides' memory serves what follows.
+    del sweep
+    if bands.noisy:
+        bands.changes = in_rows(changes).reshape(2, -1, *shape)
     if shares is not None:
         shares += in_rows(supplied)
     return rule
@@ -108,88 +139,75 @@ def _levels(
 
 
 @compiled
-def _sweep(
-    spectra: Any,
-    fused: Any,
-    joined: Any,
-    scales: Any,
-    guides: tuple[int, int],
-    pairs: Any,
-    levels: Any,
-    places: Any,
-    weights: Any,
-    changes: Any,
-    supplied: Any,
-    kept: Any,
-    passing: Any,
-    spares: Any,
-    maps: Any,
-    room: Any,
-    choosing: bool,
-) -> None:
-    """Choose by the advantages in `maps`, or else add the guides to it."""
-    spectra, joined, pairs, levels, weights, changes = borrowed(
-        (spectra, joined, pairs, levels, weights, changes)
-    )
-    supplied, kept, passing, spares, maps, room = borrowed(
-        (supplied, kept, passing, spares, maps, room)
-    )
-    count, planes, height, width = spectra.shape
-    for plane, number in np.ndindex(planes, len(scales)):
-        is_guide = guides[0] <= number < guides[1]
+def _run(given: _Sweep, maps: Any, room: Any, choosing: bool) -> None:
+    """Choose by the advantages in `maps`, or else fill it with the sums."""
+    sweep, room = borrowed((given, room))
+    if choosing:
+        reorder(sweep.maps, maps, True)
+        sweep.fused.ravel()[:] = 0
+    else:
+        for total in (sweep.maps, sweep.changes, sweep.supplied):
+            total.ravel()[:] = 0
+    for plane, number in np.ndindex(len(sweep.fused), len(sweep.scales)):
+        guide = number - sweep.guides[0]
+        is_guide = guide >= 0 and number < sweep.guides[1]
         if not (is_guide or choosing):
             continue
-        fresh = count if is_guide != choosing else 0
-        tables = tables_among(joined, number)
+        # Guides are analysed in the first sweep, and the others in the second.
+        sources = range(len(sweep.spectra) * (is_guide != choosing))
+        ring = sweep.kept[guide, plane] if is_guide else sweep.passing[:2]
+        tables = tables_among(sweep.windows, number)
         strips, down, across = tables
-        works, middles = workspace(room, tables, count)
-        work, tops = works[0], strips[0]
-        ring = kept[number - guides[0], plane] if is_guide else passing[:2]
-        for i in range(fresh):
-            spectrum = spectra[i, plane].view(SPLIT)
+        works, middles = workspace(room, tables, len(sweep.spectra))
+        work = works[0]
+        for i in sources:
+            spectrum = sweep.spectra[i, plane].view(SPLIT)
             inverse_rows(spectrum, strips, across, work, middles[i])
-        last = width // VECTOR_LENGTH - 1
-        for panel in range(-1, last + 1):
-            offered = ring[panel % len(ring)]
-            for i in range(fresh):
-                # Shrinkage looks into the next panel.
-                noisy = levels[number, i, 0] > 0
-                ahead = min(panel + noisy, last)
-                following = ring[ahead % len(ring), i]
-                if 0 <= panel + noisy <= last:
-                    x = ahead * VECTOR_LENGTH
-                    fetch_columns(middles[i], x, tops, height, work)
-                    inverse(work, down, following, 0, VECTOR_LENGTH)
-                if noisy and panel < 0:
-                    start_panels(following, spares[i])
-                elif noisy:
-                    place = 2 * places[i] + min(scales[number], 1)
-                    shrink_panel(
-                        offered[i],
-                        following,
-                        panel,
-                        changes[plane, panel, place],
-                        levels[number, i],
-                        spares[i],
-                    )
-                if weights.size and panel >= 0:
-                    _weigh(offered[i], weights[plane, panel, i])
-            if panel < 0:
-                continue
+        for panel in range(sweep.maps.shape[1]):
+            for i in sources:
+                at = number, i, plane, panel
+                _offer(sweep, at, tables, middles[i], work, ring)
+            offered, own = ring[panel % len(ring)], sweep.maps[plane, panel]
             if not choosing:
-                add_guide(maps[plane, panel], offered, pairs)
+                add_guide(own, offered, sweep.pairs)
                 continue
-            shares, first = supplied[plane, panel], passing[2, 0]
+            shares, first = sweep.supplied[plane, panel], sweep.passing[2, 0]
             if shares.size:
                 _copy(first.ravel(), offered[0].ravel())
-            keep_favoured(offered, maps[plane, panel], scales[number])
+            keep_favoured(offered, own, sweep.scales[number])
             for i in range(len(shares)):
                 credit(shares[i], offered[i] if i else first, offered[0])
             forward(offered[0], 0, VECTOR_LENGTH, down, work)
-            put_columns(work, tops, middles[0], panel * VECTOR_LENGTH)
+            put_columns(work, strips[0], middles[0], panel * VECTOR_LENGTH)
         if choosing:
-            spectrum = fused[plane].view(SPLIT)
+            spectrum = sweep.fused[plane].view(SPLIT)
             forward_rows(middles[0], strips, across, work, spectrum, True)
+    if not choosing:
+        reorder(sweep.maps, maps, False)
+
+
+@inlined
+def _offer(
+    sweep: _Sweep, at: Any, tables: Tables, middle: Any, work: Any, ring: Any
+) -> None:
+    """Leave one source's denoised and weighted panel in the ring."""
+    number, i, plane, panel = at
+    levels, height = sweep.levels[number, i], sweep.spectra.shape[2]
+    noisy = levels[0] > 0
+    # Shrinkage looks into the next panel, so that is made a turn early.
+    ahead = min(panel + noisy, sweep.maps.shape[1] - 1)
+    for due in range(panel + noisy if panel else 0, ahead + 1):
+        fetch_columns(middle, due * VECTOR_LENGTH, tables[0][0], height, work)
+        inverse(work, tables[1], ring[due % len(ring), i], 0, VECTOR_LENGTH)
+    parts = ring[panel % len(ring), i]
+    if noisy:
+        changes = sweep.changes[plane, panel]
+        coarse = min(sweep.scales[number], 1) * len(changes) // 2
+        change = changes[coarse + i - sweep.first_noisy]
+        following = ring[ahead % len(ring), i]
+        shrink_panel(parts, following, panel, change, levels, sweep.spares[i])
+    if sweep.weights.size:
+        _weigh(parts, sweep.weights[plane, panel, i])
 
 
 @inlined

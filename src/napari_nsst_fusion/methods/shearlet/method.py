@@ -62,6 +62,11 @@ class Shearlet(Method):
         return max(reach(len(self.recipe.directions)), self.rule.halo)
 
     @property
+    def batch(self) -> int:
+        # Fewer blocks mean less Python, but kept guides would fill the cache.
+        return 1 if self.rule.guide_scales else 2
+
+    @property
     def tile_side(self) -> int:
         # Smaller tiles stay in the cache, but their halos add more.
         return _TILE_IN_HALOS * self.halo

@@ -23,6 +23,7 @@ from ...device.kernels import (
     clipped,
     each,
     larger,
+    rising,
     smaller,
     unmasked,
 )
@@ -30,27 +31,30 @@ from ...image import Array
 from ...transform.buffers import work_array
 from ...transform.morphology import octagons, open_and_close, top_hats
 from ..base import Source
+from .salience import Salience
 
 #: How much of a peak of uptake a valley in the anatomy must leave.
 _UPTAKE_KEPT = 0.7
 #: No detail is added beside a step whose halo is half the texture's height.
 _CLEARANCE = f32(2)
+#: As the share of the energy that sources have in common rises from the first
+#: to the second, the base takes over.
+_SHARED = f32(0.25), f32(0.65)
 _ZERO, _ONE = f32(0), f32(1)
 
 
 def with_bounded_detail(
     base: Array,
     low_band: Array,
-    change: Array,
-    shared: Array,
+    detail: Array,
+    salience: Salience,
     planes: Array,
     weights: Array,
     sources: Sequence[Source],
 ) -> Array:
-    """Return `base` plus as much of `change` as the sources' planes allow.
+    """Move `base` towards its `low_band` plus `detail`, as the planes allow.
 
-    `low_band` is the base's. Where `shared` is 1 the sources show the same
-    structure, and the base is only rid of its own dips.
+    Where the sources show the same structure, it is only rid of its own dips.
     """
     xp, count = library(base), len(planes)
     result = work_array(base.shape, f32, xp)
@@ -61,11 +65,13 @@ def with_bounded_detail(
         weights = xp.ascontiguousarray(xp.broadcast_to(weights, planes.shape))
     _bound(
         result.reshape(-1),
-        *(part.ravel() for part in (base, low_band, change, shared)),
+        *(part.ravel() for part in (base, low_band, detail)),
+        salience.gain,
+        salience.common,
         planes.reshape(count, -1),
         weights.reshape(count, weights.size // count),
         np.array([source.functional for source in sources]),
-        work_array((4, base.size), f32, xp, zeroed=True),
+        work_array((4, base.size), f32, xp),
         work_array((4, base.size), np.int16, xp),
         octagons(base.shape[-1]),
     )
@@ -77,8 +83,9 @@ def _bound(
     result: Array,
     base: Array,
     low_band: Array,
-    change: Array,
-    shared: Array,
+    detail: Array,
+    gain: Array,
+    common: Array,
     planes: Array,
     weights: Array,
     functional: np.ndarray,
@@ -86,6 +93,7 @@ def _bound(
     levels: Array,
     steps: Any,
 ) -> None:
+    sums.ravel()[:] = 0
     peaks, valleys, total, brightest = sums[0], sums[1], sums[2], sums[3]
     for i in range(len(planes)):
         open_and_close(levels, planes[i], steps)
@@ -99,8 +107,9 @@ def _bound(
         base,
         levels,
         low_band,
-        change,
-        shared,
+        detail,
+        gain,
+        common,
         peaks,
         valleys,
         total,
@@ -135,8 +144,9 @@ def _add_bounded(
     base: Array,
     levels: Array,
     low_band: Array,
-    change: Array,
-    shared: Array,
+    detail: Array,
+    gain: Array,
+    common: Array,
     peaks: Array,
     valleys: Array,
     total: Array,
@@ -156,8 +166,14 @@ def _add_bounded(
         above = low_band[i] - base[i]
         halo = larger(larger(above - depth, -above - height), _ZERO)
         clear = _ONE - _CLEARANCE * halo / (peak + valley + f32(1e-6))
-        detail = change[i] * larger(clear, _ZERO) * (_ONE - shared[i])
+        shared = rising(common[i], *_SHARED)
+        change = (
+            (above + detail[i])
+            * gain[i]
+            * larger(clear, _ZERO)
+            * (_ONE - shared)
+        )
         # The base dips where a falling source crosses a rising one.
         dip = smaller(depth - valley, total[i] - brightest[i])
-        filling = shared[i] * larger(dip, _ZERO)
-        result[i] = base[i] + clipped(detail, -down, up) + filling
+        filling = shared * larger(dip, _ZERO)
+        result[i] = base[i] + clipped(change, -down, up) + filling

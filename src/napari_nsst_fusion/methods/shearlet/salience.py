@@ -79,14 +79,12 @@ def salience_of(sums: Array, pairs: np.ndarray) -> Salience:
     """Use up the `guide_sums`."""
     count, flat = len(sums) - len(pairs), sums.reshape(len(sums), -1)
     energies, products = flat[:count], flat[count:]
-    common, spare, leading, gain = work_array(
-        (4, flat.shape[1]), f32, library(sums), zeroed=True
-    )
+    common, spare, gain = work_array((3, flat.shape[1]), f32, library(sums))
+    _find_common(common, spare, energies, products, pairs)
     if len(pairs):
-        _find_common(common, spare, energies, products, pairs)
         common = blurred(common.reshape(sums.shape[1:]), _COMMON_SIGMA).ravel()
     surrounds = blurred(sums[:count], _SURROUND_SIGMA)
-    _rank_all(energies, surrounds.reshape(count, -1), leading, gain)
+    _rank_all(energies, surrounds.reshape(count, -1), spare, gain)
     return Salience(energies[1:], gain, common)
 
 
@@ -98,7 +96,11 @@ def _find_common(
     products: Array,
     pairs: np.ndarray,
 ) -> None:
-    """Count structure of either sign; `share` and `total` come as 0."""
+    """Count structure of either sign."""
+    share[:] = 0
+    if not len(pairs):
+        return
+    total[:] = 0
     for i in range(len(energies)):
         for n in range(len(pairs)):
             if pairs[n, 0] == i or pairs[n, 1] == i:
@@ -132,6 +134,7 @@ def _divide(values: Array, divisors: Array) -> None:
 def _rank_all(
     energies: Array, surrounds: Array, leading: Array, gain: Array
 ) -> None:
+    leading[:] = gain[:] = 0
     for i in range(len(energies)):
         _rank(energies[i], surrounds[i], leading, gain)
 

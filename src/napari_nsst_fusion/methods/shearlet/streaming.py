@@ -38,7 +38,7 @@ def stream_energy_max(
     fused: np.ndarray,
     shares: np.ndarray | None,
 ) -> EnergyMax | None:
-    """Add all bands to `fused`, or return None if this way does not suit."""
+    """Fill `fused` from all bands; return None if this way does not suit."""
     bank = bands.bank
     splines = _splines(tuple(bands.denoisers), len(bank.bands))
     if splines is None or shares is not None or bands.muted:
@@ -67,6 +67,7 @@ def _stream(
     spectra: Any, fused: Any, splines: Any, joined: Joined, room: Any
 ) -> None:
     sources, planes, height, width = spectra.shape
+    fused.ravel()[:] = 0
     for plane, number in np.ndindex(planes, len(splines)):
         tables = tables_among(joined, number)
         strips, down, across = tables
