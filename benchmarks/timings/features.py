@@ -79,7 +79,7 @@ def band_fft():
         banks = {'Compiled, ms': make_bank()}
         with mock.patch(
             f'{filter_bank.__module__}.fft_under',
-            lambda window, xp, _: LibraryFft(window, xp),
+            LibraryFft,
         ):
             banks['scipy.fft path, ms'] = make_bank()
         jobs = {n: partial(round_trip, planes, b) for n, b in banks.items()}

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import oracle
 import pytest
@@ -36,7 +38,9 @@ def test_the_plane_comes_back_and_its_energy_is_kept(rng, shape, directions):
     assert energy == pytest.approx((plane**2).sum(), rel=1e-5)
 
 
-@pytest.mark.parametrize('shape', [(20, 36), (21, 17)])
+@pytest.mark.parametrize(
+    'shape', [(20, 36), (21, 17), (8, 8), (9, 50), (5, 12)]
+)
 def test_bands_are_those_of_the_oracle(rng, shape):
     plane = rng.random(shape)
     mirrored = np.pad(plane, [(0, n) for n in shape], 'symmetric')
@@ -49,6 +53,24 @@ def test_bands_are_those_of_the_oracle(rng, shape):
         np.testing.assert_allclose(
             ours, theirs[..., : shape[0], : shape[1]], atol=1e-5
         )
+
+
+@pytest.mark.parametrize('shape', [(21, 17), (9, 50), (5, 12)])
+def test_the_inverse_is_the_adjoint_for_changed_bands(rng, shape):
+    plane = rng.normal(size=shape)
+    found = nf.nsst(plane)
+    given = [
+        rng.normal(size=b.shape) + 1j * rng.normal(size=b.shape)
+        for b in found.bands
+    ]
+    low = rng.normal(size=shape)
+    among_bands = sum(
+        map(np.vdot, [found.lowpass, *found.bands], [low, *given])
+    )
+    restored = nf.insst(replace(found, lowpass=low, bands=given))
+    assert np.vdot(plane, restored) == pytest.approx(
+        among_bands.real, abs=1e-3
+    )
 
 
 def test_a_shifted_plane_gives_shifted_bands():
@@ -131,14 +153,11 @@ def test_sums_of_real_parts_give_the_planes_back(rng, directions):
 @pytest.mark.parametrize(
     'shape',
     [
-        (8, 8),
         (16, 24),
         (40, 72),
         (120, 256),
         (200, 216),
-        (9, 8),
-        (17, 62),
-        (106, 75),
+        (8, 16),
     ],
 )
 def test_the_compiled_ffts_equal_scipy(rng, monkeypatch, shape):
@@ -155,6 +174,7 @@ def test_the_compiled_ffts_equal_scipy(rng, monkeypatch, shape):
             yield band.copy()
             yield planes_of(spectra, window)
             band[...] = abs(band.real) + 1j * band.imag
+            synthesise(band.imag, window, total)
             synthesise(band, window, total)
         analyse(total, bank.whole, band)
         yield band
@@ -162,7 +182,7 @@ def test_the_compiled_ffts_equal_scipy(rng, monkeypatch, shape):
     fast = list(through_every_band())
     monkeypatch.setattr(
         f'{filter_bank.__module__}.fft_under',
-        lambda window, xp, _: LibraryFft(window, xp),
+        LibraryFft,
     )
     np.testing.assert_allclose(fast, list(through_every_band()), atol=2e-6)
 

@@ -64,10 +64,10 @@ def filter_bank(
         for scale, power in band_powers(shape, directions)
     )
     low = lowpass_power(shape, len(directions))
-    twice = (low * _counted_rows(shape)) ** 2
+    twice = (low * counted_rows(shape)) ** 2
     return Bank(
         window_of(np.ones(shape), xp),
-        window_of(np.ones(shape) * _counted_rows(shape) ** 2, xp),
+        window_of(np.ones(shape) * counted_rows(shape) ** 2, xp),
         window_of(low, xp),
         window_of(twice, xp),
         bands,
@@ -90,9 +90,7 @@ def summing_windows(
     ):
         powers = [power for _, power in bands]
         wanted, given = _even(sum(powers)), _even(sum(map(np.sqrt, powers)))
-        response = (
-            (_counted_rows(shape) > 0) * wanted / np.maximum(given, 1e-9)
-        )
+        response = (counted_rows(shape) > 0) * wanted / np.maximum(given, 1e-9)
         windows.insert(0, window_of(response**2, xp))
     return windows
 
@@ -103,10 +101,10 @@ def gaussian_window(shape: tuple[int, int], sigma: float, xp: Any) -> Window:
     rows, columns = (
         np.exp(-2 * (np.pi * sigma * np.fft.fftfreq(n)) ** 2) for n in shape
     )
-    return window_of(np.outer(rows, columns) * _counted_rows(shape), xp)
+    return window_of(np.outer(rows, columns) * counted_rows(shape), xp)
 
 
-def _counted_rows(shape: tuple[int, int]) -> np.ndarray:
+def counted_rows(shape: tuple[int, int]) -> np.ndarray:
     """Let half the rows of a real plane's spectrum stand for the others."""
     rows = np.arange(shape[0])[:, None]
     return 1.0 + np.sign(-rows % shape[0] - rows)
@@ -117,15 +115,14 @@ def _even(response: Any) -> np.ndarray:
     return (response + np.roll(response[::-1, ::-1], 1, (0, 1))) / 2
 
 
-def window_of(
-    power: np.ndarray,
-    xp: Any,
-    scale: int = -1,
-    corner: tuple[int, int] | None = None,
-) -> Window:
-    """Return a window for bands that may be 0, and unwanted, past `corner`."""
+def amplitudes(power: np.ndarray) -> np.ndarray:
+    """Return a window's values, with the FFT's normalisation."""
     window = np.sqrt(power, dtype=np.float32)
     window[window < 1e-7] = 0
     window /= math.sqrt(power.size)
-    fft = fft_under(window, xp, corner or window.shape)
+    return window
+
+
+def window_of(power: np.ndarray, xp: Any, scale: int = -1) -> Window:
+    fft = fft_under(amplitudes(power), xp)
     return Window(fft, float(np.sqrt(power.mean() / 2)), scale)

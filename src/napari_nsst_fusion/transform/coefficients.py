@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from ..device.arrays import library, on_gpu
+from ..device.simd import VECTOR_LENGTH
 from ..errors import FusionError
 from ..image import Array
 from ..options import OPTIONS
-from .bands import analyse, complex_buffer, planes_of, spectra_of, synthesise
-from .bank import Window, window_of
+from .bands import complex_buffer
+from .bank import counted_rows
+from .cosines import Cosines
+from .doubled import Doubled
 from .windows import band_powers, lowpass_power
 
 
@@ -62,24 +65,14 @@ def nsst(image: Array, *, directions: Sequence[int] = (6, 10)) -> Coefficients:
     counts = OPTIONS['directions'].checked('directions', directions)
     plane = _checked_plane(image)
     xp = library(plane)
-    height, width = plane.shape
-    doubled = xp.pad(plane, [(0, height), (0, width)], 'symmetric')
-    whole, low, pairs = _mirror_bank(plane.shape, counts, xp)
-    buffer = complex_buffer(doubled.shape, xp)
-    spectrum = spectra_of(doubled, whole)
-    left, right = _upper_quadrants(buffer)
-    analyse(spectrum, low, buffer)
-    lowpass = left.real.copy()
-    bands = [
-        xp.empty((count, height, width), np.complex64) for count in counts
-    ]
-    for window, direction, mirrored in pairs:
-        analyse(spectrum, window, buffer)
-        scale = bands[-1 - window.scale]
-        scale[direction] = left
-        if mirrored:
-            scale[mirrored] = right
-    return Coefficients(lowpass, bands)
+    mirror, low, windows = _mirror_bank(plane.shape, counts, xp)
+    spectrum = mirror.spectrum_of(plane)
+    lowpass = complex_buffer(plane.shape, xp)
+    mirror.analyse(spectrum, low, [lowpass])
+    bands = [xp.empty((count, *plane.shape), np.complex64) for count in counts]
+    for window, scale, directions in windows:
+        mirror.analyse(spectrum, window, [bands[scale][n] for n in directions])
+    return Coefficients(lowpass.real.copy(), bands)
 
 
 def insst(coefficients: Coefficients) -> Array:
@@ -96,57 +89,41 @@ def insst(coefficients: Coefficients) -> Array:
         raise FusionError(
             f'Every band must have the shape of the low band, {lowpass.shape}.'
         )
-    xp = library(lowpass)
-    height, width = lowpass.shape
-    doubled = (2 * height, 2 * width)
-    whole, low, pairs = _mirror_bank(lowpass.shape, counts, xp)
-    spectrum, buffer = (
-        complex_buffer(doubled, xp, zeroed=True) for _ in range(2)
+    mirror, low, windows = _mirror_bank(
+        lowpass.shape, counts, library(lowpass)
     )
-    left, right = _upper_quadrants(buffer)
-    left[...] = lowpass
-    synthesise(buffer, low, spectrum)
-    # Those without a mirror image first, while the right is still 0.
-    for window, direction, mirrored in sorted(pairs, key=lambda p: p[2]):
-        scale = bands[-1 - window.scale]
-        left[...] = scale[direction]
-        if mirrored:
-            right[...] = scale[mirrored]
-        synthesise(buffer, window, spectrum)
-    # The adjoint of mirroring, which for a Parseval frame is the inverse.
-    planes = planes_of(spectrum, whole)
-    return sum([*_upper_quadrants(planes), *_upper_quadrants(planes[::-1])])
-
-
-def _upper_quadrants(doubled: Array) -> tuple[Array, Array]:
-    """Return views of the plane and of its mirror image, turned back."""
-    height, width = (length // 2 for length in doubled.shape)
-    return doubled[:height, :width], doubled[:height, : width - 1 : -1]
+    mirror.synthesise([lowpass.real], low, spectrum := mirror.zeros())
+    for window, scale, directions in windows:
+        mirror.synthesise(
+            [bands[scale][n] for n in directions], window, spectrum
+        )
+    return mirror.plane_of(spectrum)
 
 
 @lru_cache(maxsize=8)
 def _mirror_bank(
     shape: tuple[int, int], counts: tuple[int, ...], xp: Any
-) -> tuple[Window, Window, list[tuple[Window, int, int]]]:
-    """Return the whole, the low and the directional windows of doubled planes.
+) -> tuple[Any, Any, list[tuple[Any, int, list[int]]]]:
+    """Return a way to transform, its low window, and its directional ones.
 
-    One direction's band of the mirror image is another's of the plane, so a
-    window comes with both numbers. The second is 0 if there is no other.
+    One direction's band of the mirror image is another's of the plane, so
+    most windows come with their scale and two directions.
     """
-    height, width = shape
-    doubled, pairs = (2 * height, 2 * width), []
-    numbers = ((n, count) for count in counts for n in range(count))
-    for (scale, power), (direction, count) in zip(
+    doubled, windows = (2 * shape[0], 2 * shape[1]), []
+    by_cosines = xp is np and min(shape) >= VECTOR_LENGTH
+    mirror = Cosines(shape) if by_cosines else Doubled(shape, xp)
+    numbers = (
+        (scale, n) for scale, count in enumerate(counts) for n in range(count)
+    )
+    for (_, power), (scale, n) in zip(
         band_powers(doubled, counts), numbers, strict=True
     ):
-        if direction <= count // 2:
-            mirrored = count - direction if direction % (count // 2) else 0
-            corner = (height, 2 * width) if mirrored else shape
-            pairs.append(
-                (window_of(power, xp, scale, corner), direction, mirrored)
-            )
-    low = window_of(lowpass_power(doubled, len(counts)), xp, corner=shape)
-    return window_of(np.ones(doubled), xp), low, pairs
+        if n <= (opposite := counts[scale] - n):
+            paired = 0 < n < opposite
+            window = mirror.window(power, paired=paired)
+            windows.append((window, scale, [n, opposite] if paired else [n]))
+    low = lowpass_power(doubled, len(counts)) * counted_rows(doubled) ** 2
+    return mirror, mirror.window(low, paired=False), windows
 
 
 def _checked_plane(image: Array) -> Array:

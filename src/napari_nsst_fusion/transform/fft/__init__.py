@@ -8,7 +8,6 @@ import numpy as np
 
 from ...device.arrays import Array
 from ...device.simd import VECTOR_LENGTH
-from .chirp_fft import ChirpFft
 from .library_fft import LibraryFft
 from .panels import supports
 from .vector_fft import VectorFft
@@ -24,10 +23,7 @@ class Fft(Protocol):
     ) -> None: ...
 
 
-def fft_under(window: np.ndarray, xp: Any, corner: tuple[int, ...]) -> Fft:
-    """Return FFTs for planes of which only the top left `corner` matters."""
+def fft_under(window: np.ndarray, xp: Any) -> Fft:
     if xp is np and supports(window.shape) and window.shape[1] > VECTOR_LENGTH:
         return VectorFft(window)
-    if xp is np and min(corner) >= VECTOR_LENGTH:
-        return ChirpFft(window, *corner)
     return LibraryFft(window, xp)
