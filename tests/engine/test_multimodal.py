@@ -6,6 +6,8 @@ from scipy import ndimage
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.device.kernels import Routine
 from napari_nsst_fusion.methods.colour import luma
+from napari_nsst_fusion.methods.shearlet import detail
+from napari_nsst_fusion.methods.shearlet.guided import GuidedEnergyMax
 
 ROLES = ['anatomical', 'functional']
 
@@ -119,6 +121,37 @@ def test_the_rician_floor_is_removed_but_a_grey_background_is_not():
     assert fuse(magnitudes)[air].mean() < 0.015
     lifted = [noisy(head + 0.25, seed=i) for i, head in enumerate(heads)]
     assert fuse(lifted)[air].mean() == pytest.approx(0.25, abs=0.015)
+
+
+@pytest.mark.parametrize(
+    ('noises', 'options'),
+    [
+        ((0.05, 0.05), {}),
+        ((0, 0.05), {'weights': [1, 0.6]}),
+        ((0.05, 0, 0.05), {'roles': ['anatomical'] * 3}),
+        ((0.05, 0.05), {'directions': (4,)}),
+        ((0, 0), {}),
+    ],
+)
+def test_streamed_bands_equal_stored_ones(monkeypatch, noises, options):
+    volumes = [
+        noisy(
+            np.stack([anatomy(seed + z, (41, 67)) for z in range(3)]),
+            level,
+            seed,
+        )
+        for seed, level in enumerate(noises)
+    ]
+    volumes[-1][1, :9] = np.nan
+    images = [nf.SpatialImage(volume, axes='zyx') for volume in volumes]
+    streamed = nf.fuse_images(images, source_map=True, **options)
+    monkeypatch.delitem(detail.STREAMS, GuidedEnergyMax)
+    stored = nf.fuse_images(images, source_map=True, **options)
+    # They shrink the outer two pixels of the padding differently.
+    assert psnr(streamed.image.data, stored.image.data) > (
+        65 if any(noises) else 100
+    )
+    assert np.mean(streamed.source_map.data == stored.source_map.data) > 0.995
 
 
 def test_routines_give_the_same_as_plain_python(monkeypatch):

@@ -14,14 +14,16 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba import types
+from numba import extending, types
 from numba.core import event
-from numba.extending import intrinsic, typeof_impl
+from numba.extending import typeof_impl
 
 from .arrays import on_gpu
 
 #: Marks the loop of a kernel whose iterations a GPU shares among its threads.
 each = range
+# Its type hints count the typing context as an argument that callers give.
+intrinsic: Any = extending.intrinsic
 
 
 def compiled(
@@ -139,7 +141,7 @@ def borrowed(_: Any, arguments: Any) -> Any:
         if isinstance(kind, types.BaseTuple):
             parts = [
                 emit(context, builder, own, builder.extract_value(value, i))
-                for i, own in enumerate(kind)
+                for i, own in enumerate(tuple(kind))
             ]
             return context.make_tuple(builder, kind, parts)
         if isinstance(kind, types.Array):

@@ -20,9 +20,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, from_dtype, types
+from numba import from_dtype, types
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_model
+
+from .kernels import intrinsic
 
 VECTOR_LENGTH = 8
 HAS_AVX2 = '+avx2' in get_host_cpu_features()
@@ -35,8 +37,6 @@ _WHOLES = ir.VectorType(_INTEGER, _FLOATS)
 _REALS = ir.VectorType(ir.FloatType(), VECTOR_LENGTH)
 _SEPARATED = [*range(0, _FLOATS, 2), *range(1, _FLOATS, 2)]
 _FUSED = ('contract',)
-# Its type hints count the typing context as an argument that callers give.
-intrinsic: Any = extending.intrinsic
 
 
 class _VectorType(types.Type):

@@ -44,8 +44,8 @@ class _Window(NamedTuple):
     #: By strip, row and column, with the signs that mirroring gives.
     values: np.ndarray
     #: Down and across, to bands and back.
-    inverse: tuple[Chirp, Chirp]
-    forward: tuple[Chirp, Chirp]
+    inverse: tuple[Chirp, ...]
+    forward: tuple[Chirp, ...]
 
 
 class Cosines:
@@ -118,7 +118,7 @@ class Cosines:
     def synthesise(
         self, bands: Any, window: _Window, cosines: np.ndarray
     ) -> None:
-        bands = [np.require(band, np.complex64, 'CW') for band in bands]
+        bands = [np.require(band, np.complex64, ['C', 'W']) for band in bands]
         _synthesise(
             cosines.view(SPLIT),
             bands[0],
@@ -143,7 +143,7 @@ def _evened(cosines: np.ndarray) -> np.ndarray:
     return cosines
 
 
-def _span(used: np.ndarray) -> np.ndarray:
+def _span(used: Any) -> np.ndarray:
     """Return the shortest run, wrapping around, that holds all in use."""
     indices = np.flatnonzero(used)
     if not indices.size:

@@ -39,7 +39,7 @@ def fuse_detail(
     xp, shape, kind = library(bands.spectra), bands.spectra.shape, method.rule
     windows = bands.bank.bands
     fused = complex_buffer(shape[1:], xp)
-    stream = STREAMS.get(kind) if bands.bank.joined else None
+    stream = STREAMS.get(kind)
     if rule := stream and stream(bands, method.sources, fused, shares):
         return fused, rule
     fused.fill(0)

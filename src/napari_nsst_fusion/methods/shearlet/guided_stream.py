@@ -80,7 +80,7 @@ def stream_guided(
     """Fill `fused` from all bands; return None if this way does not suit."""
     bank, (count, *shape) = bands.bank, bands.spectra.shape
     levels = _levels(tuple(bands.denoisers), len(bank.bands))
-    if levels is None:
+    if levels is None or bank.joined is None:
         return None
     pairs, guides = anatomy_pairs(sources), bands.guides(GuidedEnergyMax)
     sums = work_array((count + len(pairs), *shape), f32)

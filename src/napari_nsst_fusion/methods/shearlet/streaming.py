@@ -41,7 +41,7 @@ def stream_energy_max(
     """Fill `fused` from all bands; return None if this way does not suit."""
     bank = bands.bank
     splines = _splines(tuple(bands.denoisers), len(bank.bands))
-    if splines is None or shares is not None or bands.muted:
+    if bands.muted or shares is not None or splines is None or not bank.joined:
         return None
     room = scratch((len(sources) + 1) * bank.room_bytes)
     _stream(bands.spectra, fused, splines, bank.joined, room)

@@ -14,13 +14,13 @@ from typing import Any
 from numba import types
 from numba.core.cgutils import for_range_slice
 
+from ...device.kernels import intrinsic
 from ...device.simd import (
     VECTOR_LENGTH,
     Memory,
     Vector,
     emitting,
     indices,
-    intrinsic,
 )
 
 #: The cost of a pass of each, as measured with AVX2. Larger ones need more
