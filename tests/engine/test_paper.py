@@ -37,8 +37,10 @@ def test_a_real_pair_matches_the_oracle(real_data):
     assert psnr(paper(sources), oracle.fuse(sources)) > 50
 
 
-@pytest.mark.parametrize('denoise', [False, True])
-def test_streamed_bands_equal_stored_ones(monkeypatch, denoise):
+@pytest.mark.parametrize(
+    ('denoise', 'hole'), [(False, 0), (True, 0), (True, np.nan)]
+)
+def test_streamed_bands_equal_stored_ones(monkeypatch, denoise, hole):
     shape = (41, 67)
     sources = [
         noisy(
@@ -46,6 +48,7 @@ def test_streamed_bands_equal_stored_ones(monkeypatch, denoise):
         )
         for seed in range(3)
     ]
+    sources[1][1, 5:20, :30] = hole
     streamed = paper(sources, denoise=denoise)
     declined = []
     monkeypatch.setitem(

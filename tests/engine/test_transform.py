@@ -15,8 +15,9 @@ from napari_nsst_fusion.transform.bands import (
     synthesise,
 )
 from napari_nsst_fusion.transform.bank import filter_bank, summing_windows
-from napari_nsst_fusion.transform.borders import filled, mirror_padded
+from napari_nsst_fusion.transform.borders import mirror_padded
 from napari_nsst_fusion.transform.fft.library_fft import LibraryFft
+from napari_nsst_fusion.transform.holes import filled
 
 SHAPES = [(1, 1), (1, 9), (2, 2), (3, 5), (31, 37), (33, 48), (60, 64)]
 DIRECTIONS = [(6, 10), (2,), (4, 2, 8, 16)]

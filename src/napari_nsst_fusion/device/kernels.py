@@ -139,9 +139,10 @@ def borrowed(_: Any, arguments: Any) -> Any:
 
     def emit(context: Any, builder: Any, kind: Any, value: Any) -> Any:
         if isinstance(kind, types.BaseTuple):
+            kinds: Any = kind
             parts = [
                 emit(context, builder, own, builder.extract_value(value, i))
-                for i, own in enumerate(tuple(kind))
+                for i, own in enumerate(kinds)
             ]
             return context.make_tuple(builder, kind, parts)
         if isinstance(kind, types.Array):
@@ -199,3 +200,9 @@ def unmasked(value: Any) -> Any:
     LLVM would otherwise use a masked store, which is slow on AMD's chips.
     """
     return value + np.float32(0)
+
+
+@Kernel
+def divide(values: Any, divisors: Any) -> None:
+    for i in each(values.size):
+        values[i] /= divisors[i]

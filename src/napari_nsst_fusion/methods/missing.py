@@ -2,14 +2,31 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
+from numpy import float32 as f32
 
 from ..device.arrays import library
+from ..device.kernels import (
+    Kernel,
+    Routine,
+    clipped,
+    compiled,
+    divide,
+    each,
+    larger,
+    mirrored,
+    smaller,
+    unmasked,
+)
 from ..image import Array
-from ..transform.borders import filled, per_mask
+from ..transform.buffers import work_array
+from ..transform.holes import filled, per_mask, steps_to
 
 #: A hard boundary would show as a false edge.
 FADE_PIXELS = 12
+_SIDE = 2 * FADE_PIXELS + 1
 
 
 def presence(missing: Array, given: list[float]) -> Array:
@@ -17,32 +34,75 @@ def presence(missing: Array, given: list[float]) -> Array:
 
     `missing` has the shape (source, plane, y, x).
     """
-    xp = library(missing)
-    weights = xp.stack(
-        [fade(m) * w for m, w in zip(missing, given, strict=True)]
-    )
-    most = weights.max(axis=0)
-    weights /= xp.where(most > 0, most, np.nan)
+    weights = fade(missing.reshape(-1, *missing.shape[2:]))
+    most = work_array((missing[0].size,), f32, library(missing))
+    _share(weights.reshape(len(given), -1), np.array(given, f32), most)
     # A hole in every source must not darken its surroundings.
-    filled(weights.reshape(-1, *weights.shape[2:]))
-    return weights
+    return filled(weights).reshape(missing.shape)
+
+
+@Routine
+def _share(levels: Array, given: np.ndarray, most: Array) -> None:
+    most[:] = 0
+    for i in range(len(levels)):
+        _weigh(levels[i], given[i], most)
+    for i in range(len(levels)):
+        divide(levels[i], most)
+
+
+@Kernel
+def _weigh(levels: Array, weight: Any, most: Array) -> None:
+    for i in each(levels.size):
+        levels[i] *= weight
+        most[i] = unmasked(larger(most[i], levels[i]))
 
 
 def fade(missing: Array) -> Array:
     """Return planes that rise from 0 where data is `missing` to 1 inside."""
-    levels = (~missing).astype(np.float32)
+    levels = work_array(missing.shape, f32, library(missing))
+    levels.fill(1)
     for numbers, ramp in _ramp(missing):
-        levels[numbers] *= ramp
+        levels[numbers] = ramp
     return levels
 
 
 @per_mask
-def _ramp(holes: np.ndarray) -> np.ndarray:
-    from scipy import ndimage
+@compiled
+def _ramp(holes: Any) -> Any:
+    height, width = holes.shape
+    steps, levels = steps_to(holes, True), np.empty(holes.shape, f32)
+    # For each column of a mirrored row: the holes near it, and its depth.
+    counts = np.zeros(width + _SIDE - 1, np.int16)
+    depths, inside = np.empty_like(counts), counts[FADE_PIXELS:]
+    for y in range(-_SIDE + 1, height):
+        entering = holes[mirrored(y + FADE_PIXELS, height)]
+        leaving = holes[mirrored(y - FADE_PIXELS - 1, height)]
+        for x in range(width):
+            inside[x] += np.int16(entering[x]) - np.int16(leaving[x] & (y > 0))
+        if y < 0:
+            continue
+        for x in range(width):
+            depths[x + FADE_PIXELS] = min(abs(steps[y, x]), FADE_PIXELS) ** 2
+        for x in range(FADE_PIXELS):
+            for outer in (-1 - x, width + x):
+                own = FADE_PIXELS + mirrored(outer, width)
+                counts[FADE_PIXELS + outer] = counts[own]
+                depths[FADE_PIXELS + outer] = depths[own]
+        _fill_row(levels[y], counts, depths)
+    return levels
 
-    if holes.all():
-        return np.zeros(1, np.float32)
-    depth = ndimage.distance_transform_edt(~holes) / FADE_PIXELS
-    # Around a small hole the source keeps its full weight.
-    nearby = ndimage.uniform_filter(holes, 2 * FADE_PIXELS + 1, np.float32)
-    return np.clip(depth, 1 - 2 * nearby, 1).astype(np.float32)
+
+@compiled
+def _fill_row(levels: Any, counts: Any, depths: Any) -> None:
+    nearby, least = np.zeros_like(counts), np.full_like(depths, FADE_PIXELS**2)
+    for step in range(_SIDE):
+        aside = np.int16((step - FADE_PIXELS) ** 2)
+        own_counts, own_depths = counts[step:], depths[step:]
+        for x in range(len(levels)):
+            nearby[x] += own_counts[x]
+            least[x] = smaller(least[x], np.int16(own_depths[x] + aside))
+    for x in range(len(levels)):
+        depth = np.sqrt(f32(least[x])) * f32(1 / FADE_PIXELS)
+        # Around a small hole the source keeps its full weight.
+        kept = f32(1) - f32(nearby[x]) * f32(2 / _SIDE**2)
+        levels[x] = clipped(depth, kept, f32(1)) * f32(least[x] > 0)

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..transform.bands import analyse, complex_buffer, spectra_of
 from ..transform.bank import Window, filter_bank
-from ..transform.borders import filled, mirror_padded, reach
+from ..transform.borders import mirror_padded, reach
+from ..transform.holes import filled
 from .deconvolution import fit_noisy_student_t
 from .histogram import Histogram
 from .local_shrinkage import LocalShrinkage

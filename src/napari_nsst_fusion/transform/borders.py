@@ -1,16 +1,13 @@
-"""Extending planes past their borders and into their holes."""
+"""Extending planes past their borders."""
 
 from __future__ import annotations
 
-import math
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..device.arrays import library, to_host
+from ..device.arrays import library
 from ..device.kernels import Kernel, each, mirrored
 from ..image import Array
 from ..lazy.chunks import Margins as Margins
@@ -67,63 +64,6 @@ def _pad(padded: Array, planes: Array, top: int, left: int) -> None:
             row[np.uintp(left + x)] = values[x]
         for x in range(left + width, len(row)):
             row[x] = values[mirrored(x - left, width)]
-
-
-def filled(planes: Array) -> Array:
-    """Give each NaN of a stack the nearest value in its plane, in place.
-
-    Planes with no value become 0.
-    """
-    xp, area = library(planes), math.prod(planes.shape[1:])
-    for numbers, pairs in _nearest_present(xp.isnan(planes)):
-        if pairs.size:
-            holes, nearest = pairs[:, None] + area * numbers[:, None]
-            xp.put(planes, holes, planes.take(nearest))
-        else:
-            planes[numbers] = 0
-    return planes
-
-
-def per_mask(
-    function: Callable[[np.ndarray], np.ndarray],
-) -> Callable[[Array], Iterator[tuple[Array, Array]]]:
-    """Apply a function once to each mask of a stack that is not empty.
-
-    Each result comes with the numbers of the planes that have that mask, as a
-    volume's planes often share one. A GPU is waited for only once.
-    """
-
-    @lru_cache(maxsize=8)
-    def of_bits(bits: bytes, shape: tuple[int, int]) -> np.ndarray:
-        mask = np.unpackbits(
-            np.frombuffer(bits, np.uint8), count=shape[0] * shape[1]
-        )
-        return function(mask.view(bool).reshape(shape))
-
-    def of_masks(masks: Array) -> Iterator[tuple[Array, Array]]:
-        xp, planes = library(masks), defaultdict(list)
-        for number, mask in enumerate(to_host(masks)):
-            if mask.any():
-                planes[np.packbits(mask).tobytes()].append(number)
-        for bits, numbers in planes.items():
-            found = of_bits(bits, masks.shape[1:])
-            yield xp.asarray(numbers), xp.asarray(found)
-
-    return of_masks
-
-
-@per_mask
-def _nearest_present(missing: np.ndarray) -> np.ndarray:
-    """Return flat indices: of missing pixels, and of the nearest others."""
-    from scipy import ndimage
-
-    if missing.all():
-        return np.empty((2, 0), np.intp)
-    rows, columns = ndimage.distance_transform_edt(
-        missing, return_distances=False, return_indices=True
-    )
-    nearest = rows[missing] * missing.shape[1] + columns[missing]
-    return np.stack([np.flatnonzero(missing), nearest])
 
 
 def without_margins(margins: Margins) -> tuple[slice, slice, slice]:

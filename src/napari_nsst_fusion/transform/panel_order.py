@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..device.kernels import compiled
-from ..device.simd import VECTOR_LENGTH, load, store
+from ..device.kernels import compiled, inlined
+from ..device.simd import VECTOR_LENGTH, load, scaled, store
 from .buffers import work_array
 
 
@@ -56,3 +56,9 @@ def reorder(panels: Any, maps: Any, to_panels: bool) -> None:
                         else:
                             store(rows, here, load(own, there))
                     first += apart
+
+
+@inlined
+def weigh(panel: Any, weights: Any) -> None:
+    for i in range(0, len(weights), VECTOR_LENGTH):
+        store(panel, i, scaled(load(panel, i), load(weights, i)))

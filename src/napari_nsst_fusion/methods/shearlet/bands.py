@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ...image import Array
 from ...transform.bands import analyse, complex_buffer, spectra_of, synthesise
 from ...transform.bank import filter_bank, summing_windows
 from ...transform.buffers import work_array
+from ...transform.panel_order import in_panels, panels_like
 from .rules import DetailRule
 
 if TYPE_CHECKING:
@@ -49,6 +50,13 @@ class Bands:
         return work_array(
             shape, np.float32, library(self.spectra), zeroed=True
         )
+
+    def panel_weights(self, rows: Any = slice(None)) -> np.ndarray:
+        """Return `rows` of the weights in panel order; none if all are 1."""
+        if not self.muted:
+            return panels_like(0, self.spectra.shape[1:])
+        weights = np.broadcast_to(self.weights, self.spectra.shape)
+        return in_panels(weights[:, :, rows])
 
     def guides(self, rule: type[DetailRule]) -> list[int]:
         """Return the numbers of the bands that a rule asks to see first."""

@@ -33,7 +33,12 @@ from ...transform.fft.vector_fft import (
     tables_among,
     workspace,
 )
-from ...transform.panel_order import in_panels, in_rows, panels_like, reorder
+from ...transform.panel_order import (
+    in_rows,
+    panels_like,
+    reorder,
+    weigh,
+)
 from ..base import Source
 from .guided import GuidedEnergyMax, keep_favoured
 from .rules import credit
@@ -87,11 +92,7 @@ def stream_guided(
     maps, changes = (
         panels_like(n, shape) for n in (len(sums), 2 * len(bands.noisy))
     )
-    weights = supplied = panels_like(0, shape)
-    if bands.muted:
-        weights = in_panels(np.broadcast_to(bands.weights, (count, *shape)))
-    if shares is not None:
-        supplied = panels_like(count, shape)
+    supplied = panels_like(0 if shares is None else count, shape)
     *places, _, size = maps.shape
     sweep = _Sweep(
         bands.spectra,
@@ -102,7 +103,7 @@ def stream_guided(
         pairs,
         levels,
         maps,
-        weights,
+        bands.panel_weights(),
         changes,
         supplied,
         bands.noisy.start,
@@ -207,14 +208,7 @@ def _offer(
         following = ring[ahead % len(ring), i]
         shrink_panel(parts, following, panel, change, levels, sweep.spares[i])
     if sweep.weights.size:
-        _weigh(parts, sweep.weights[plane, panel, i])
-
-
-@inlined
-def _weigh(parts: Any, weights: Any) -> None:
-    for i in range(weights.size):
-        parts[0, i] *= weights[i]
-        parts[1, i] *= weights[i]
+        weigh(parts, sweep.weights[plane, panel, i])
 
 
 @inlined

@@ -47,24 +47,22 @@ def _mean_and_most(lows: Array, weights: Array) -> Array:
     found = work_array((2, *lows.shape[1:]), np.float32, xp)
     if weights.size > count:
         weights = xp.broadcast_to(weights, lows.shape)
+    maps = (
+        xp.ascontiguousarray(own, np.float32).reshape(count, -1)
+        for own in (lows, weights)
+    )
     _pool(
         found.reshape(2, -1),
-        *(
-            xp.ascontiguousarray(maps, np.float32).reshape(count, -1)
-            for maps in (
-                lows,
-                weights / (weights.sum(axis=0) + _TINY),
-                weights,
-            )
-        ),
+        *maps,
+        weights.sum(axis=0, dtype=np.float32).ravel(),
     )
     return found
 
 
 @Routine
-def _pool(found: Array, lows: Array, shares: Array, weights: Array) -> None:
+def _pool(found: Array, lows: Array, weights: Array, total: Array) -> None:
     for i in range(len(lows)):
-        _add_source(found[0], found[1], lows[i], shares[i], weights[i], i == 0)
+        _add_source(found[0], found[1], lows[i], weights[i], total, i == 0)
 
 
 @Kernel
@@ -72,14 +70,16 @@ def _add_source(
     mean: Array,
     most: Array,
     values: Array,
-    shares: Array,
     weights: Array,
+    total: Array,
     first: bool,
 ) -> None:
-    share, weight = shares[0], weights[0]
+    weight, whole = weights[0], total[0]
     for i in each(mean.size):
-        part = values[i] * (shares[i] if shares.size > 1 else share)
-        own = values[i] * (weights[i] if weights.size > 1 else weight)
+        if total.size > 1:
+            weight, whole = weights[i], total[i]
+        own = values[i] * weight
+        part = own / (whole + np.float32(_TINY))
         mean[i] = part if first else mean[i] + part
         most[i] = own if first else unmasked(larger(most[i], own))
 

@@ -17,10 +17,9 @@ from ...transform.bands import (
 )
 from ...transform.borders import (
     Margins,
-    filled,
     mirror_padded,
-    without_margins,
 )
+from ...transform.holes import filled
 from ..missing import presence
 from .bands import Bands
 from .detail import fuse_detail
@@ -48,11 +47,9 @@ def fuse_planes(
     weights = xp.asarray(own, np.float32).reshape(-1, 1, 1, 1)
     planes, inside = mirror_padded(stacks, border, margins)
     if incomplete := math.isnan(contrast := _contrast(planes)):
-        planes = xp.stack(xp.broadcast_arrays(*stacks))
         missing = xp.isnan(planes)
-        weights, _ = mirror_padded(presence(missing, own), border, margins)
+        weights = presence(missing, own)
         filled(planes.reshape(-1, *planes.shape[2:]))
-        planes, _ = mirror_padded(planes, border, margins)
         contrast = _contrast(planes)
 
     if contrast == 0:
@@ -64,7 +61,7 @@ def fuse_planes(
             supplied += shares[inside]
     fused = xp.clip(fused[inside], 0, 1)
     if incomplete:
-        fused[missing.all(axis=0)[without_margins(margins)]] = np.nan
+        fused[missing.all(axis=0)[inside]] = np.nan
     return fused
 
 

@@ -16,6 +16,7 @@ from ...device.arrays import library
 from ...device.kernels import (
     Kernel,
     Routine,
+    divide,
     each,
     larger,
     rising,
@@ -108,7 +109,7 @@ def _find_common(
         _move_magnitude(share, total)
     for i in range(len(energies)):
         _add(total, energies[i], _FLOOR)
-    _divide(share, total)
+    divide(share, total)
 
 
 @Kernel
@@ -122,12 +123,6 @@ def _move_magnitude(total: Array, values: Array) -> None:
     for i in each(total.size):
         total[i] += abs(values[i])
         values[i] = _ZERO
-
-
-@Kernel
-def _divide(values: Array, divisors: Array) -> None:
-    for i in each(values.size):
-        values[i] /= divisors[i]
 
 
 @Routine

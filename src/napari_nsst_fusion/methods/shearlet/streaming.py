@@ -17,7 +17,11 @@ from ...device.simd import SPLIT, VECTOR_LENGTH
 from ...statistics.model import Denoiser
 from ...statistics.shrinkage import MapShrinkage, shrink_vectors, spline_of
 from ...transform.buffers import scratch
-from ...transform.fft.panels import forward_in_place, inverse_in_place
+from ...transform.fft.panels import (
+    forward_in_place,
+    inverse_in_place,
+    line_order,
+)
 from ...transform.fft.vector_fft import (
     Joined,
     fetch_columns,
@@ -27,6 +31,7 @@ from ...transform.fft.vector_fft import (
     tables_among,
     workspace,
 )
+from ...transform.panel_order import weigh
 from ..base import Source
 from .bands import Bands
 from .rules import EnergyMax, keep_stronger_part
@@ -41,10 +46,12 @@ def stream_energy_max(
     """Fill `fused` from all bands; return None if this way does not suit."""
     bank = bands.bank
     splines = _splines(tuple(bands.denoisers), len(bank.bands))
-    if bands.muted or shares is not None or splines is None or not bank.joined:
+    if shares is not None or splines is None or not bank.joined:
         return None
+    # The lines of a panel stay in the order that its FFT leaves them in.
+    weights = bands.panel_weights(line_order(fused.shape[1]))
     room = scratch((len(sources) + 1) * bank.room_bytes)
-    _stream(bands.spectra, fused, splines, bank.joined, room)
+    _stream(bands.spectra, fused, splines, weights, bank.joined, room)
     return EnergyMax((), sources)
 
 
@@ -64,7 +71,12 @@ def _splines(
 
 @compiled
 def _stream(
-    spectra: Any, fused: Any, splines: Any, joined: Joined, room: Any
+    spectra: Any,
+    fused: Any,
+    splines: Any,
+    weights: Any,
+    joined: Joined,
+    room: Any,
 ) -> None:
     sources, planes, height, width = spectra.shape
     fused.ravel()[:] = 0
@@ -83,6 +95,8 @@ def _stream(
                 fetch_columns(middles[i], x, strips[0], height, own)
                 inverse_in_place(own, down)
                 shrink_vectors(own, splines[number, i], spare)
+                if weights.size:
+                    weigh(own, weights[plane, x // VECTOR_LENGTH, i])
                 if i:
                     keep_stronger_part(
                         best.view(np.float32), own.view(np.float32)

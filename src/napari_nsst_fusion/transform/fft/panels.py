@@ -85,8 +85,9 @@ def _radices(product: int) -> list[int]:
     return min(ways, key=lambda way: sum(RADICES[r] for r in way), default=[])
 
 
+@lru_cache(maxsize=64)
 def line_order(length: int) -> np.ndarray:
-    """Return which output each line holds between the steps of `convolve`."""
+    """Return which output each line holds after `inverse_in_place`."""
     rows = plan(length)[2].argsort()
     return (rows[:, None] + len(rows) * np.arange(_LINE)).ravel()
 

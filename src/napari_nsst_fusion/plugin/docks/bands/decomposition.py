@@ -13,7 +13,7 @@ from ....image import Array
 from ....lazy.execution import compute
 from ....methods.colour import luma
 from ....transform import nsst
-from ....transform.borders import filled
+from ....transform.holes import filled
 
 if TYPE_CHECKING:
     from ....statistics.goodness import BandFit
