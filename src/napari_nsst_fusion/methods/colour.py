@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from numpy import float32 as f32
 
 from ..device.arrays import library
+from ..device.kernels import Kernel, clipped, each, inlined, larger, smaller
 from ..errors import FusionError
 from ..image import Array
 from ..recipe import Recipe
@@ -19,6 +22,7 @@ from .missing import fade
 #: ITU-R BT.601.
 LUMA = (0.299, 0.587, 0.114)
 _TINY = 1e-12
+_ZERO, _ONE = f32(0), f32(1)
 #: Enough steps that smooth uptake shows no contours.
 _TABLE_SIZE = 4096
 #: Uptake gains its colour between these levels. An automatic range puts
@@ -43,6 +47,23 @@ def luma(block: Array) -> Array:
     return block[..., 0] if block.shape[-1] == 1 else block.mean(axis=-1)
 
 
+@inlined
+def luma_at(rgb: Array, i: int) -> Any:
+    """Return the brightness of one pixel among flat RGB."""
+    red, green, blue = (
+        rgb[np.uintp(3 * i)],
+        rgb[np.uintp(3 * i + 1)],
+        rgb[np.uintp(3 * i + 2)],
+    )
+    return f32(LUMA[0]) * red + f32(LUMA[1]) * green + f32(LUMA[2]) * blue
+
+
+@Kernel
+def fill_luma(grey: Array, rgb: Array) -> None:
+    for i in each(grey.size):
+        grey[i] = luma_at(rgb, i)
+
+
 def has_colour(block: Array) -> bool:
     """Tell real colour from grey that was saved as RGB."""
     return any(
@@ -54,7 +75,9 @@ def has_colour(block: Array) -> bool:
 def fused_channels(block: Array, recipe: Recipe) -> list[Array]:
     """Return the channels of a source that go through the transform."""
     if block.shape[-1] == 3 and recipe.colour == 'keep-hue':
-        return [luma(block)]
+        grey = library(block).empty(block.shape[:-1], f32)
+        fill_luma(grey.reshape(-1), block.ravel())
+        return [grey]
     return [block[..., channel] for channel in range(block.shape[-1])]
 
 
@@ -108,8 +131,9 @@ def coloured(
     added = gains_colour(method)
     if not added and fused.shape[-1] == max(channels):
         return fused
+    # Missing values count as black.
     levels = [
-        xp.nan_to_num(block[interior]) * source.weight
+        xp.fmax(block[interior], 0) * source.weight
         for block, source in zip(blocks, method.sources, strict=True)
     ]
     brightness = fused[..., 0]
@@ -126,12 +150,31 @@ def coloured(
             shared = grey[interior]
             brightness = brightness * (1 - _DIMMING * shared * vividness)
             chroma = chroma * (1 - _PALING * shared)
-    room = xp.minimum(
-        (1 - brightness) / (chroma.max(axis=0) + _TINY),
-        brightness / (_TINY - chroma.min(axis=0)),
+    rgb = xp.empty((*brightness.shape, 3), f32)
+    chroma = xp.ascontiguousarray(
+        xp.broadcast_to(chroma, (3, *brightness.shape)), f32
     )
-    rgb = brightness + chroma * xp.clip(room, 0, 1)
-    return xp.moveaxis(xp.clip(rgb, 0, 1), 0, -1)
+    _paint(rgb.reshape(-1), brightness.ravel(), chroma.reshape(3, -1))
+    return rgb
+
+
+@Kernel
+def _paint(rgb: Array, brightness: Array, chroma: Array) -> None:
+    """Add as much of the chroma as fits between black and white."""
+    for i in each(brightness.size):
+        grey, (least, most) = brightness[i], _extremes(chroma, i)
+        room = smaller(
+            (_ONE - grey) / (most + f32(_TINY)), grey / (f32(_TINY) - least)
+        )
+        for channel in range(3):
+            value = grey + chroma[channel, i] * clipped(room, _ZERO, _ONE)
+            rgb[np.uintp(3 * i + channel)] = clipped(value, _ZERO, _ONE)
+
+
+@inlined
+def _extremes(chroma: Array, i: int) -> Any:
+    red, green, blue = chroma[0, i], chroma[1, i], chroma[2, i]
+    return smaller(smaller(red, green), blue), larger(larger(red, green), blue)
 
 
 def looked_up(table: np.ndarray, levels: Array) -> Array:
@@ -143,7 +186,17 @@ def looked_up(table: np.ndarray, levels: Array) -> Array:
 def _chroma(rgb: Array) -> Array:
     """Return colours less their luma, with the channels first."""
     xp = library(rgb)
-    return xp.ascontiguousarray(xp.moveaxis(rgb, -1, 0)) - luma(rgb)
+    chroma = xp.empty((3, *rgb.shape[:-1]), f32)
+    _split(chroma.reshape(3, -1), xp.ascontiguousarray(rgb, f32).ravel())
+    return chroma
+
+
+@Kernel
+def _split(chroma: Array, rgb: Array) -> None:
+    for i in each(chroma.shape[1]):
+        grey = luma_at(rgb, i)
+        for channel in range(3):
+            chroma[channel, i] = rgb[np.uintp(3 * i + channel)] - grey
 
 
 def _below_white(brightness: Array, start: float, top: float) -> Array:
@@ -187,9 +240,24 @@ def _most_colourful(chromas: list[Array]) -> Array:
     """Average (channel, ...) chromas, favouring each pixel's most vivid."""
     if len(chromas) == 1:
         return chromas[0]
-    weights = [(c.max(axis=0) - c.min(axis=0)) ** 2 + _TINY for c in chromas]
-    weighted = sum(c * w for c, w in zip(chromas, weights, strict=True))
-    return weighted / sum(weights)
+    xp = library(chromas[0])
+    shape = np.broadcast_shapes(*(chroma.shape for chroma in chromas))
+    mean, total = xp.zeros(shape, f32), xp.zeros(shape[1:], f32)
+    for chroma in chromas:
+        own = xp.ascontiguousarray(xp.broadcast_to(chroma, shape), f32)
+        _mix(total.reshape(-1), mean.reshape(3, -1), own.reshape(3, -1))
+    return mean
+
+
+@Kernel
+def _mix(total: Array, mean: Array, chroma: Array) -> None:
+    for i in each(total.size):
+        least, most = _extremes(chroma, i)
+        weight = (most - least) * (most - least) + f32(_TINY)
+        total[i] += weight
+        share = weight / total[i]
+        for channel in range(3):
+            mean[channel, i] += share * (chroma[channel, i] - mean[channel, i])
 
 
 @lru_cache(maxsize=8)

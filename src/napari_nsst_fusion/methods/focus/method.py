@@ -15,7 +15,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ...device.arrays import library
-from ...device.kernels import Kernel, each
 from ...errors import FusionError, Keyword
 from ...image import Array
 from ...lazy.chunks import Margins
@@ -25,14 +24,13 @@ from ...lazy.tiling import Blocks, Request
 from ...transform.borders import without_margins
 from ...transform.buffers import work_array
 from ..base import Method, Sample, Source
-from ..colour import LUMA, luma
+from ..colour import fill_luma, luma
 from .blending import blended, in_common_shape
-from .filters import index, new_like
+from .filters import new_like
 from .height import Ranking, height_and_confidence, joined, ranking_of
 from .sharpness import Sharpness, sharpness_of
 from .voting import share_of_second
 
-_RED, _GREEN, _BLUE = np.array(LUMA, np.float32)
 #: Two chunks of this size take a quarter of the cache.
 _MAX_PAIRED_BYTES = 2**23
 
@@ -239,15 +237,8 @@ def _brightness(values: Array) -> Array:
     if values.shape[-1] != 3:
         return luma(values)
     grey = new_like(values[..., 0])
-    _fill_luma(grey.ravel(), values.ravel())
+    fill_luma(grey.ravel(), values.ravel())
     return grey
-
-
-@Kernel
-def _fill_luma(grey: Array, rgb: Array) -> None:
-    for i in each(grey.size):
-        red, green = rgb[index(3 * i)], rgb[index(3 * i + 1)]
-        grey[i] = _RED * red + _GREEN * green + _BLUE * rgb[index(3 * i + 2)]
 
 
 def _contiguous(block: Array, label: int) -> Array:
