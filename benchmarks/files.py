@@ -8,13 +8,16 @@ from functools import partial
 from pathlib import Path
 
 import h5py
+import mrc
 import nibabel as nib
 import nrrd
 import numpy as np
 import SimpleITK as sitk
 import tifffile
 import zarr
+from bioio import BioImage
 from PIL import Image
+from pylibCZIrw import czi
 from scipy import ndimage
 from timings.meters import best_times, milliseconds, peak_megabytes, size
 
@@ -60,6 +63,16 @@ def save_itk(path, data):
 
 def load_itk(path):
     return sitk.GetArrayFromImage(sitk.ReadImage(path))
+
+
+def save_czi(path, data):
+    with czi.create_czi(str(path)) as file:
+        for z, plane in enumerate(data):
+            file.write(plane[..., None], plane={'Z': z})
+
+
+def load_bioio(path):
+    return BioImage(path).data
 
 
 def load_pillow(path):
@@ -112,6 +125,13 @@ FORMATS = {
         'zarr',
         lambda path, data: zarr.create_array(path, data=data, overwrite=True),
         lambda path: zarr.open_group(path, mode='r')['0'][:],
+    ),
+    'a.czi': (False, 'bioio', save_czi, load_bioio),
+    'a.dv': (
+        False,
+        'bioio',
+        lambda path, data: mrc.save(data, str(path)),
+        load_bioio,
     ),
     'a.png': (True, *PILLOW),
     'a.jpg': (True, *PILLOW),

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import datasets
+import nibabel
 
 from .meters import best_times
 
@@ -48,12 +49,16 @@ def jobs(folder):
     """Return each job's words. An output's name is to be given a number."""
     volumes = datasets.folder().resolve() / 'volumes'
     scans = [volumes / f'ms01/{name}.nii.gz' for name in ('t1', 't2', 'flair')]
+    cuts = [folder / scan.name for scan in scans]
+    for scan, cut in zip(scans, cuts, strict=True):
+        nibabel.load(scan).slicer[::8, ::8, ::8].to_filename(cut)
     patients = sorted(volumes.glob('sts*'))
     rows = [f'{p.name},{p}/ct.nii.gz,{p}/pet.nii.gz\n' for p in patients]
     table = folder / 'cases.csv'
     table.write_text('case,source1,source2\n' + ''.join(rows), 'utf-8')
     return {
         '`fuse`, T1, T2 and FLAIR of ms01': ['fuse', *scans, 'fused{}.nii.gz'],
+        'The same, with every eighth voxel': ['fuse', *cuts, 'cut{}.nii.gz'],
         f'`batch`, {len(patients)} PET/CT pairs': ['batch', table, 'batch{}'],
     }
 

@@ -72,16 +72,21 @@ def awkward_transforms():
 
 
 def contents():
-    """Set noise, which costs `multimodal` the most, against none."""
+    """Set noise, and a tilted field of view, against a clean pair."""
     noisy = scenes.sources((48, 256, 256))
     clean = [ndimage.gaussian_filter(volume, (0, 1, 1)) for volume in noisy]
+    z, y, x = np.indices(clean[1].shape, sparse=True)
+    tilted = [clean[0], np.where(y + 0.3 * x < 2 * z, np.nan, clean[1])]
+    pairs = {'Clean': clean, 'Noisy': noisy, 'Partly missing': tilted}
     for preset in PRESETS:
-        fuse = partial(nf.fuse, preset=preset)
-        jobs = {'noisy': partial(fuse, noisy), 'clean': partial(fuse, clean)}
-        yield ratio(
-            f'Noisy / clean, `{preset}`, {size(noisy[0].shape)}',
-            *best_times(jobs, ROUNDS).values(),
-        )
+        jobs = {
+            n: partial(nf.fuse, p, preset=preset) for n, p in pairs.items()
+        }
+        seconds = best_times(jobs, 2 * ROUNDS)
+        least = seconds.pop('Clean')
+        for name, taken in seconds.items():
+            case = f'{name} / clean, `{preset}`, {size(noisy[0].shape)}'
+            yield ratio(case, taken, least)
 
 
 @cache

@@ -74,10 +74,15 @@ def read_all(path: Path) -> list[SpatialImage]:
 
 
 def _tiles(path: Path, file: Any, name: str) -> list[SpatialImage]:
+    from dask.highlevelgraph import HighLevelGraph
+
     axes = ''.join(a for a in 'tczyxs' if a.upper() in file.dims.order)
     axes = axes.replace('z', '') if file.dims.Z == 1 else axes
     data = file.get_image_dask_data(_TILES + axes.upper())
     faults.check_size(path, data.shape, data.dtype)
+    # One layer, or each read would go through the layers of all planes. The
+    # array is kept, since it may know how to open its file.
+    data.dask = HighLevelGraph.from_collections(data.name, dict(data.dask))
     source = Source(path)
     chunks = plane_chunks(data.shape[1:], data.dtype.itemsize, 's' in axes)
     data = lazy_array(
