@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import ChainMap, Counter, defaultdict
 from collections.abc import Collection, Iterable
-from graphlib import TopologicalSorter
 from typing import Any
 
 from dask.blockwise import Blockwise
@@ -70,7 +69,8 @@ class Subgraph:
                 and (is_only_input or task.func is view)
             )
 
-        for key in TopologicalSorter(self.dependencies).static_order():
+        # What has a single user was found after it, so this nests it first.
+        for key in reversed(self.tasks):
             if isinstance(task := tasks.get(key), Task):
                 inputs = task.dependencies - data
                 inner = [k for k in inputs if can_nest(k, len(inputs) == 1)]

@@ -37,8 +37,10 @@ def presence(missing: Array, given: list[float]) -> Array:
     weights = fade(missing.reshape(-1, *missing.shape[2:]))
     most = work_array((missing[0].size,), f32, library(missing))
     _share(weights.reshape(len(given), -1), np.array(given, f32), most)
-    # A hole in every source must not darken its surroundings.
-    return filled(weights).reshape(missing.shape)
+    if not most.all():
+        # A hole in every source must not darken its surroundings.
+        filled(weights)
+    return weights.reshape(missing.shape)
 
 
 @Routine
@@ -80,6 +82,13 @@ def _ramp(holes: Any) -> Any:
         for x in range(width):
             inside[x] += np.int16(entering[x]) - np.int16(leaving[x] & (y > 0))
         if y < 0:
+            continue
+        least = most = inside[0]
+        for x in range(width):
+            least, most = smaller(least, inside[x]), larger(most, inside[x])
+        # Most rows lie far from any boundary.
+        if most == 0 or least == _SIDE:
+            levels[y] = most == 0
             continue
         for x in range(width):
             depths[x + FADE_PIXELS] = min(abs(steps[y, x]), FADE_PIXELS) ** 2

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..transform.bands import analyse, complex_buffer, spectra_of
 from ..transform.bank import Window, filter_bank
-from ..transform.borders import mirror_padded, reach
+from ..transform.borders import mirror_padded
 from ..transform.holes import filled
 from .deconvolution import fit_noisy_student_t
 from .histogram import Histogram
@@ -27,6 +27,8 @@ from .student import fit_student_t
 #: Coefficients per band that a fit looks at; neighbours repeat each other.
 _MAX_COEFFICIENTS = 8_000
 _MIN_COEFFICIENTS = 32
+#: As both presets pad their planes, so that their filters often serve.
+_BORDER = 16
 #: Noise below this, in a band of a source in 0..1, is rounding error.
 _NEGLIGIBLE = 1e-5
 
@@ -100,9 +102,7 @@ def _band_histograms(
     if np.count_nonzero(usable) < _MIN_COEFFICIENTS:
         return []
     kept = usable.any(axis=(1, 2))
-    (padded,), inside = mirror_padded(
-        [filled(planes[kept])], reach(len(directions))
-    )
+    (padded,), inside = mirror_padded([filled(planes[kept])], _BORDER)
     where = np.zeros(padded.shape, bool)
     where[inside] = usable[kept]
     indices = np.flatnonzero(where)

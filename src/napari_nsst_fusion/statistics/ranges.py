@@ -24,7 +24,7 @@ from .extremes import Extremes, extremes_of, outlier_count, pooled
 _PADDING_BELOW, _AIR = -1500, (-1100, -900)
 #: An extreme that alone would more than double the range is a faulty voxel.
 _LONE_RATIO = 2
-_SLAB_VOXELS = 2**18
+_SLAB_VOXELS = 2**19
 #: A piece takes a few milliseconds; progress is reported between batches.
 _PIECE_VOXELS, _PIECES_AT_ONCE = 2**22, 32
 #: A block's summary takes up to 128 KiB.

@@ -61,7 +61,7 @@ def fuse_planes(
             supplied += shares[inside]
     fused = xp.clip(fused[inside], 0, 1)
     if incomplete:
-        fused[missing.all(axis=0)[inside]] = np.nan
+        fused[missing[inside].all(axis=0)] = np.nan
     return fused
 
 
