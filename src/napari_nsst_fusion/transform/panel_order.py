@@ -15,6 +15,9 @@ from ..device.kernels import compiled, inlined
 from ..device.simd import VECTOR_LENGTH, load, scaled, store
 from .buffers import work_array
 
+#: Maps in panel order, and for each source the number of its own, or -1.
+PanelWeights = tuple[np.ndarray, np.ndarray]
+
 
 def panels_like(count: int, shape: Sequence[int]) -> np.ndarray:
     """Return `count` unset maps for planes of a (plane, y, x) `shape`."""
@@ -25,7 +28,7 @@ def panels_like(count: int, shape: Sequence[int]) -> np.ndarray:
 
 def in_panels(maps: np.ndarray) -> np.ndarray:
     panels = panels_like(len(maps), maps.shape[1:])
-    reorder(panels, np.array(maps, np.float32, order='C'), True)
+    reorder(panels, np.ascontiguousarray(maps, np.float32), True)
     return panels
 
 
@@ -59,6 +62,11 @@ def reorder(panels: Any, maps: Any, to_panels: bool) -> None:
 
 
 @inlined
-def weigh(panel: Any, weights: Any) -> None:
-    for i in range(0, len(weights), VECTOR_LENGTH):
-        store(panel, i, scaled(load(panel, i), load(weights, i)))
+def weigh(
+    numbers: Any, weights: PanelWeights, source: int, plane: int, panel: int
+) -> None:
+    maps, places = weights
+    if places[source] >= 0:
+        own = maps[plane, panel, places[source]]
+        for i in range(0, len(own), VECTOR_LENGTH):
+            store(numbers, i, scaled(load(numbers, i), load(own, i)))

@@ -13,7 +13,7 @@ from ...image import Array
 from ...transform.bands import analyse, complex_buffer, spectra_of, synthesise
 from ...transform.bank import filter_bank, summing_windows
 from ...transform.buffers import work_array
-from ...transform.panel_order import in_panels, panels_like
+from ...transform.panel_order import PanelWeights, in_panels, panels_like
 from .rules import DetailRule
 
 if TYPE_CHECKING:
@@ -51,12 +51,14 @@ class Bands:
             shape, np.float32, library(self.spectra), zeroed=True
         )
 
-    def panel_weights(self, rows: Any = slice(None)) -> np.ndarray:
-        """Return `rows` of the weights in panel order; none if all are 1."""
+    def panel_weights(self, rows: Any = slice(None)) -> PanelWeights:
+        """Return `rows` of the muted sources' weights, in panel order."""
+        shape, places = self.spectra.shape, np.full(len(self.spectra), -1)
         if not self.muted:
-            return panels_like(0, self.spectra.shape[1:])
-        weights = np.broadcast_to(self.weights, self.spectra.shape)
-        return in_panels(weights[:, :, rows])
+            return panels_like(0, shape[1:]), places
+        places[self.muted] = range(len(self.muted))
+        weights = np.broadcast_to(self.weights, shape)[self.muted]
+        return in_panels(weights[:, :, rows]), places
 
     def guides(self, rule: type[DetailRule]) -> list[int]:
         """Return the numbers of the bands that a rule asks to see first."""

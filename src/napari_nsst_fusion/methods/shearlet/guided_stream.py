@@ -34,6 +34,7 @@ from ...transform.fft.vector_fft import (
     workspace,
 )
 from ...transform.panel_order import (
+    PanelWeights,
     in_rows,
     panels_like,
     reorder,
@@ -63,8 +64,8 @@ class _Sweep(NamedTuple):
     levels: np.ndarray
     #: The guides' sums, and then the advantages.
     maps: np.ndarray
-    #: These three have no maps if they are not needed.
-    weights: np.ndarray
+    weights: PanelWeights
+    #: These two have no maps if they are not needed.
     changes: np.ndarray
     supplied: np.ndarray
     #: The source that the first of the changes belongs to.
@@ -207,8 +208,7 @@ def _offer(
         change = changes[coarse + i - sweep.first_noisy]
         following = ring[ahead % len(ring), i]
         shrink_panel(parts, following, panel, change, levels, sweep.spares[i])
-    if sweep.weights.size:
-        weigh(parts, sweep.weights[plane, panel, i])
+    weigh(parts, sweep.weights, i, plane, panel)
 
 
 @inlined

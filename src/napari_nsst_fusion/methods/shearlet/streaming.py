@@ -95,8 +95,7 @@ def _stream(
                 fetch_columns(middles[i], x, strips[0], height, own)
                 inverse_in_place(own, down)
                 shrink_vectors(own, splines[number, i], spare)
-                if weights.size:
-                    weigh(own, weights[plane, x // VECTOR_LENGTH, i])
+                weigh(own, weights, i, plane, x // VECTOR_LENGTH)
                 if i:
                     keep_stronger_part(
                         best.view(np.float32), own.view(np.float32)
