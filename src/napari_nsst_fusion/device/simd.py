@@ -180,6 +180,19 @@ def emitting(function: Callable[..., Any]) -> Callable[..., Any]:
     return generate
 
 
+def align_stack(builder: Any) -> None:
+    """Make the function that is being built align the vectors it spills.
+
+    One that happens to straddle two pages makes a loop twice as slow.
+    """
+    with builder.goto_entry_block():
+        slot = builder.alloca(_INTEGER)
+        slot.align = _FLOATS * 4
+        # Empty assembly, which keeps the slot from being optimised away.
+        kind = ir.FunctionType(ir.VoidType(), [slot.type])
+        builder.asm(kind, '', 'r', [slot], side_effect=True)
+
+
 def indices(builder: Any, first: Any, step: Any, count: int) -> list[Any]:
     return [
         builder.add(first, builder.mul(step, step.type(i)))
@@ -355,6 +368,7 @@ def transposed(_: Any, square: Any) -> Any:
 
 def _transposed(square: Sequence[Vector]) -> list[Vector]:
     """Swap ever smaller blocks, across the diagonal."""
+    align_stack(square[0].builder)
     rows = [*square]
     for bit in (4, 2, 1):
         rows = [

@@ -19,6 +19,7 @@ from ...device.simd import (
     VECTOR_LENGTH,
     Memory,
     Vector,
+    align_stack,
     emitting,
     indices,
 )
@@ -90,9 +91,13 @@ def _rotated(value: Vector, turns: float, sign: int) -> Vector:
 
 
 def _square_dft(sign: int) -> Any:
+    def emit(rows: list[Vector]) -> list[Vector]:
+        align_stack(rows[0].builder)
+        return _dft(rows, sign)
+
     @intrinsic
     def square_dft(_: Any, square: Any) -> Any:
-        return square(square), emitting(lambda rows: _dft(rows, sign))
+        return square(square), emitting(emit)
 
     return square_dft
 
@@ -137,7 +142,7 @@ def _pass(sign: int) -> Any:
     def emit(
         panel: Memory, end: Any, radix: Any, step: Any, roots: Memory
     ) -> None:
-        builder = panel.builder
+        align_stack(builder := panel.builder)
         done = builder.append_basic_block()
         cases = builder.switch(radix, done)
         for known in RADICES:
