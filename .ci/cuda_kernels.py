@@ -13,8 +13,10 @@ from numba import cuda
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.device.gpu import shared_among_threads
 from napari_nsst_fusion.device.kernels import Kernel
+from napari_nsst_fusion.methods.shearlet.detail import STREAMS
 from napari_nsst_fusion.options import PRESETS
 from napari_nsst_fusion.plugin.phantom import head_phantom
+from napari_nsst_fusion.statistics.rician import RicianFloor
 from napari_nsst_fusion.statistics.shrinkage import MapShrinkage
 from napari_nsst_fusion.statistics.student import StudentT
 
@@ -31,10 +33,17 @@ def call_every_kernel() -> None:
         nf.fuse(noisy, preset=preset)
     nf.fuse(noisy, weights=[1, 0.5])
     nf.fuse(noisy, rule='absolute-max')
+    nf.fuse([noisy[0], np.where(np.eye(96), np.nan, noisy[1])])
+    RicianFloor(0, 0.1).remove(np.ones((1, 32, 32), np.float32))
+    # A GPU stores its bands, which the CPU mostly streams.
+    with mock.patch.dict(STREAMS, clear=True):
+        nf.fuse_images(scans, source_map=True)
+        nf.fuse(noisy)
     # The CPU takes this way only for what does not fill its vectors.
     MapShrinkage(StudentT(3, 0, 1), 1).apply(np.ones(1, np.complex64))
     frames = rng.random((3, 32, 32, 3))
     images = [nf.SpatialImage(frame, axes='yxs') for frame in frames]
+    nf.fuse_images(images)
     nf.fuse_images(images, preset='focus', height_map=True)
 
 
