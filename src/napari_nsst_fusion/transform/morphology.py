@@ -44,10 +44,31 @@ def octagons(width: int) -> Any:
 
 @Routine
 def open_and_close(levels: Array, planes: Array, steps: Any) -> None:
-    """Fill four rows of int16 `levels`, from which `top_hats` reads."""
-    _round(levels[0], planes)
-    _open_or_close(levels[1], levels[0], levels[3], steps, True)
-    _open_or_close(levels[2], levels[0], levels[3], steps, False)
+    """Fill four rows of int16 `levels`, from which `top_hats` reads.
+
+    Opening removes the peaks and ridges that are under 13 px wide, and closing
+    fills such pits. What is left grows by a pixel, which gives back the
+    corners that the octagon cut off.
+    """
+    rounded, spare = levels[0], levels[3]
+    (across, down, diamond), (wider, taller, _) = steps
+    _round(rounded, planes)
+    for row in range(1, 3):
+        result, opening = levels[row], row == 1
+        size = planes.size - int(across[-1])
+        _extreme(spare[:size], rounded, across, opening)
+        size -= int(down[-1])
+        _extreme(result[:size], spare, down, opening)
+        size -= int(diamond[-1])
+        _extreme(spare[:size], result, diamond, opening)
+        size -= int(wider[-1])
+        _extreme(result[:size], spare, wider, not opening)
+        size -= int(taller[-1])
+        _extreme(spare[:size], result, taller, not opening)
+        lost = (planes.size - size + int(diamond[-1])) // 2
+        _extreme(result[lost:-lost], spare, diamond, not opening)
+        # No top-hat is found in the first and last rows.
+        result[:lost] = result[-lost:] = 2**15 - 1 if opening else -(2**15)
 
 
 @inlined
@@ -67,33 +88,6 @@ def _round(levels: Array, planes: Array) -> None:
         level = planes[i] / LEVEL + np.float32(2**14 + 0.5)
         level = clipped(level, np.float32(0), np.float32(2**16 - 1))
         levels[i] = np.int32(level) - 2**15
-
-
-@Routine
-def _open_or_close(
-    result: Array, planes: Array, spare: Array, steps: Any, opening: bool
-) -> None:
-    """Remove the peaks and ridges that are under 13 px wide, or fill the pits.
-
-    What is left grows by a pixel, which gives back the corners that the
-    octagon cut off.
-    """
-    across, down, diamond = steps[0]
-    size = planes.size - int(across[-1])
-    _extreme(spare[:size], planes, across, opening)
-    size -= int(down[-1])
-    _extreme(result[:size], spare, down, opening)
-    size -= int(diamond[-1])
-    _extreme(spare[:size], result, diamond, opening)
-    wider, taller, _ = steps[1]
-    size -= int(wider[-1])
-    _extreme(result[:size], spare, wider, not opening)
-    size -= int(taller[-1])
-    _extreme(spare[:size], result, taller, not opening)
-    lost = (planes.size - size + int(diamond[-1])) // 2
-    _extreme(result[lost:-lost], spare, diamond, not opening)
-    # No top-hat is found in the first and last rows.
-    result[:lost] = result[-lost:] = 2**15 - 1 if opening else -(2**15)
 
 
 @Kernel

@@ -145,7 +145,7 @@ def _run(given: _Sweep, maps: Any, room: Any, choosing: bool) -> None:
     """Choose by the advantages in `maps`, or else fill it with the sums."""
     sweep, room = borrowed((given, room))
     if choosing:
-        reorder(sweep.maps, maps, True)
+        reorder(sweep.maps, maps, choosing)
         sweep.fused.ravel()[:] = 0
     else:
         for total in (sweep.maps, sweep.changes, sweep.supplied):
@@ -183,9 +183,9 @@ def _run(given: _Sweep, maps: Any, room: Any, choosing: bool) -> None:
             put_columns(work, strips[0], middles[0], panel * VECTOR_LENGTH)
         if choosing:
             spectrum = sweep.fused[plane].view(SPLIT)
-            forward_rows(middles[0], strips, across, work, spectrum, True)
+            forward_rows(middles[0], strips, across, work, spectrum, choosing)
     if not choosing:
-        reorder(sweep.maps, maps, False)
+        reorder(sweep.maps, maps, choosing)
 
 
 @inlined

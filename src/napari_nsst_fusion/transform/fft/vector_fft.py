@@ -118,14 +118,20 @@ def workspace(room: Any, tables: Tables, count: int) -> Any:
     return numbers[:edge].reshape(count, -1), middles.reshape(count, width, -1)
 
 
+@inlined
+def _lone_workspace(room: Any, tables: Tables) -> Any:
+    # For a literal 1, numba would compile `workspace` a second time.
+    panels, middles = workspace(room, tables, np.intp(1))
+    return panels[0], middles[0]
+
+
 @compiled
 def _windowed_ifft2(
     spectra: Any, planes: Any, tables: Tables, room: Any
 ) -> None:
     count, height, width = planes.shape
     strips, down, across = tables
-    panels, middles = workspace(room, tables, 1)
-    panel, middle = panels[0], middles[0]
+    panel, middle = _lone_workspace(room, tables)
     for i in range(count):
         inverse_rows(spectra[i].view(SPLIT), strips, across, panel, middle)
         for x in range(0, width, _LINE):
@@ -139,8 +145,7 @@ def _windowed_fft2(
 ) -> None:
     count, height, width = planes.shape
     strips, down, across = tables
-    panels, middles = workspace(room, tables, 1)
-    panel, middle = panels[0], middles[0]
+    panel, middle = _lone_workspace(room, tables)
     for i in range(count):
         for x in range(0, width, _LINE):
             forward(planes, i * height * width + x, width, down, panel)
@@ -153,8 +158,7 @@ def _windowed_fft2(
 def real_ifft2(spectra: Any, planes: Any, tables: Tables, room: Any) -> None:
     count, height, width = planes.shape
     strips, down, across = tables
-    panels, middles = workspace(room, tables, 1)
-    panel, middle = panels[0], middles[0]
+    panel, middle = _lone_workspace(room, tables)
     for i in range(count):
         inverse_rows(spectra[i].view(SPLIT), strips, across, panel, middle)
         for start in range(0, width, 2 * _LINE):
@@ -169,8 +173,7 @@ def real_fft2(
 ) -> None:
     count, height, width = planes.shape
     strips, down, across = tables
-    panels, middles = workspace(room, tables, 1)
-    panel, middle = panels[0], middles[0]
+    panel, middle = _lone_workspace(room, tables)
     for i in range(count):
         for start in range(0, width, 2 * _LINE):
             x = min(start, width - 2 * _LINE)
