@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ...device.kernels import compiled
+from ...device.kernels import borrowed, compiled
 from ...device.simd import SPLIT, VECTOR_LENGTH
 from ...statistics.model import Denoiser
 from ...statistics.shrinkage import MapShrinkage, shrink_vectors, spline_of
@@ -78,6 +78,7 @@ def _stream(
     joined: Joined,
     room: Any,
 ) -> None:
+    splines, weights, joined, room = borrowed((splines, weights, joined, room))
     sources, planes, height, width = spectra.shape
     fused.ravel()[:] = 0
     for plane, number in np.ndindex(planes, len(splines)):
