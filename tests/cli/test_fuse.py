@@ -201,6 +201,7 @@ def test_printed_scores_are_those_of_the_saved_file(run, output):
 def test_what_is_too_big_for_memory_streams(run, monkeypatch):
     run('fuse t1.nii pet.nii -o held.nii')
     monkeypatch.setattr(files, 'MAX_BYTES_IN_MEMORY', 0)
+    monkeypatch.setattr('napari_nsst_fusion.methods.base.MIN_BLOCK_PIXELS', 1)
     run('fuse t1.nii pet.nii -o streamed.nii')
     assert np.allclose(voxels('held.nii'), voxels('streamed.nii'), atol=1e-5)
 

@@ -1,3 +1,4 @@
+import dask.array as da
 import numpy as np
 import pytest
 from engine_scenes import anatomy, disc, noisy, psnr, uptake
@@ -123,6 +124,22 @@ def test_the_rician_floor_is_removed_but_a_grey_background_is_not():
     assert fuse(lifted)[air].mean() == pytest.approx(0.25, abs=0.015)
 
 
+def test_an_even_plane_comes_out_alike_alone_and_in_a_batch():
+    shape = 256, 256
+    volumes = []
+    for seed in (0, 1):
+        heads = np.stack([anatomy(seed, shape) * disc(shape, 80)] * 8)
+        real, imaginary = (
+            noisy(heads, seed=seed),
+            noisy(0 * heads, seed=seed + 2),
+        )
+        volumes.append(np.hypot(real, imaginary))
+        volumes[-1][0] = 0.06
+    alone = fuse(list(map(da.from_array, volumes))).compute()
+    assert alone[0].max() < 0.015
+    np.testing.assert_allclose(fuse(volumes), alone, atol=1e-5)
+
+
 @pytest.mark.parametrize(
     ('noises', 'options'),
     [
@@ -158,6 +175,7 @@ def test_routines_give_the_same_as_plain_python(monkeypatch):
     """That is how they run for a GPU."""
     sources = [noisy(anatomy(seed), seed=seed) for seed in range(3)]
     sources[1][:, :30] = np.nan
+    monkeypatch.delitem(detail.STREAMS, GuidedEnergyMax)
     expected = nf.fuse(sources, roles=['anatomical'] * 3)
     called = set()
 

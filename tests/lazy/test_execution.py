@@ -25,7 +25,7 @@ def test_progress_rises_to_the_end_on_the_callers_thread(scans, kind):
         fractions[stage].append(fraction)
         threads.add(threading.current_thread())
 
-    first, second = scans(8, 256, 256)
+    first, second = scans(32, 256, 256)
     with execution(progress=progress, workers=2):
         fused = nf.fuse([kind(first), second], limits=(0, 1))
         if kind is not np.asarray:
@@ -175,5 +175,5 @@ def test_callbacks_see_our_tasks_but_a_global_cache_does_not(scans):
             raise AssertionError('The cache was used.')
 
     with Profiler() as profiler, Untouchable():
-        nf.fuse(scans(3, 256, 256))
+        nf.fuse(scans(12, 256, 256))
     assert len(profiler.results) >= 3

@@ -119,8 +119,7 @@ def test_source_maps_are_added_but_replace_nothing(case, tmp_path):
 
 def test_a_streamed_result_is_drawn_as_a_held_one(case, tmp_path, monkeypatch):
     run_batch([case('a')], tmp_path / 'held')
-    monkeypatch.setattr(files, 'MAX_BYTES_IN_MEMORY', 0)
-    monkeypatch.setattr(files, '_SMALL_VALUES', 0)
+    monkeypatch.setattr(files, 'is_resumable', lambda _: True)
     run_batch([case('a')], tmp_path / 'streamed')
     assert sections(tmp_path / 'streamed') == sections(tmp_path / 'held')
 

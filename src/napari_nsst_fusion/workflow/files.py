@@ -26,8 +26,6 @@ from .run import run
 
 #: A result that is held whole gives its map and scores without another pass.
 MAX_BYTES_IN_MEMORY = 2**28
-#: Sources this small are fused in less time than it takes to import dask.
-_SMALL_VALUES = 2**19
 _WHOLE_NUMBERS_ONLY = ('PNG', 'JPEG', 'DICOM')
 
 
@@ -58,7 +56,7 @@ def fuse_to_file(
     planned = plan(images, recipe)
     result = run(
         planned,
-        lazy=resumable or not all(map(_is_small, images)),
+        lazy=resumable,
         source_map=source_map is not None,
         height_map=height_map is not None,
         device=device,
@@ -128,12 +126,6 @@ def score_file(
     return compare_result(
         replace(result, image=storable(result.image))
     ).score()
-
-
-def _is_small(image: SpatialImage) -> bool:
-    # A series of frames would multiply the other sources' size.
-    plain = set(image.axes) <= set('xyzs') and not is_lazy(image.data)
-    return plain and image.data.size <= _SMALL_VALUES
 
 
 def fits_in_memory(*images: SpatialImage) -> bool:

@@ -26,7 +26,7 @@ from ...transform.energy import dot, energy, number_at, set_number
 from ..base import Source
 from .relief import with_bounded_detail
 from .rules import DetailRule
-from .salience import anatomy_pairs, guide_sums, salience_of
+from .salience import Salience, anatomy_pairs, guide_sums, salience_of
 
 #: From this scale on, so much of the weaker source's own detail is added.
 _FIRST_COARSE_SCALE, _ADDED = 2, f32(0.5)
@@ -51,18 +51,18 @@ class GuidedEnergyMax(DetailRule):
         self,
         guide_bands: Iterable[Array],
         sources: Sequence[Source],
-        sums: Array | None = None,
+        salience: Salience | None = None,
     ) -> None:
-        """Take the guide bands, or else their `guide_sums`."""
+        """Take the guide bands, or else the salience found from them."""
         super().__init__(guide_bands, sources)
-        pairs = anatomy_pairs(sources)
-        if sums is None:
-            sums = guide_sums(guide_bands, pairs)
-        self._salience = salience_of(sums, pairs)
-        self.advantages = self._salience.advantages
+        if salience is None:
+            pairs = anatomy_pairs(sources)
+            salience = salience_of(guide_sums(guide_bands, pairs), pairs)
+        self._salience = salience
 
     def choose(self, bands: Array, scale: int) -> None:
-        keep_favoured(bands.reshape(len(bands), -1), self.advantages, scale)
+        flat = bands.reshape(len(bands), -1)
+        keep_favoured(flat, self._salience.advantages, scale)
 
     def on_base(
         self,

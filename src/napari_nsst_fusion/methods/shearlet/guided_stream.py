@@ -1,8 +1,8 @@
 """The guided rule on bands that pass by eight columns at a time.
 
 It uses the kernels of the stored bands, on panels that are in a fast cache and
-hold their real and imaginary parts apart. Only the guides are kept, from one
-sweep that sums their energies to a second that chooses.
+hold their real and imaginary parts apart. Only one plane's guides are kept,
+from a sweep that sums their energies to a second that chooses.
 """
 
 from __future__ import annotations
@@ -21,6 +21,8 @@ from ...statistics.local_shrinkage import (
     LocalShrinkage,
     shrink_panel,
 )
+from ...transform.bands import complex_buffer
+from ...transform.bank import gaussian_window
 from ...transform.buffers import scratch, work_array
 from ...transform.fft.panels import forward, inverse
 from ...transform.fft.vector_fft import (
@@ -30,6 +32,7 @@ from ...transform.fft.vector_fft import (
     forward_rows,
     inverse_rows,
     put_columns,
+    real_filter,
     tables_among,
     workspace,
 )
@@ -43,7 +46,15 @@ from ...transform.panel_order import (
 from ..base import Source
 from .guided import GuidedEnergyMax, keep_favoured
 from .rules import credit
-from .salience import add_guide, anatomy_pairs
+from .salience import (
+    COMMON_SIGMA,
+    SURROUND_SIGMA,
+    Salience,
+    add_guide,
+    anatomy_pairs,
+    find_common,
+    rank_all,
+)
 
 if TYPE_CHECKING:
     from ...statistics.model import Denoiser
@@ -62,7 +73,7 @@ class _Sweep(NamedTuple):
     pairs: np.ndarray
     #: By band and source; 0 where there is no shrinkage.
     levels: np.ndarray
-    #: The guides' sums, and then the advantages.
+    #: One plane's sums of guides, and then its advantages.
     maps: np.ndarray
     weights: PanelWeights
     #: These two have no maps if they are not needed.
@@ -70,11 +81,26 @@ class _Sweep(NamedTuple):
     supplied: np.ndarray
     #: The source that the first of the changes belongs to.
     first_noisy: int
-    #: By guide, plane, panel and source.
+    #: By guide, panel and source.
     kept: np.ndarray
     #: Two panels of each source for the other bands, and one for a copy.
     passing: np.ndarray
     spares: np.ndarray
+
+
+class _Steering(NamedTuple):
+    """What turns a plane's sums into its salience, between the sweeps."""
+
+    #: These hold all planes.
+    gain: np.ndarray
+    common: np.ndarray
+    #: As (map, 1, y, x).
+    sums: np.ndarray
+    #: A plane for each source, and one to spare.
+    surrounds: np.ndarray
+    spectra: np.ndarray
+    #: For the common share, and for the surroundings.
+    blurs: tuple[Tables, Tables]
 
 
 def stream_guided(
@@ -89,12 +115,11 @@ def stream_guided(
     if levels is None or bank.joined is None:
         return None
     pairs, guides = anatomy_pairs(sources), bands.guides(GuidedEnergyMax)
-    sums = work_array((count + len(pairs), *shape), f32)
-    maps, changes = (
-        panels_like(n, shape) for n in (len(sums), 2 * len(bands.noisy))
-    )
+    sides = shape[1], shape[2]
+    maps = panels_like(count + len(pairs), (1, *sides))
+    changes = panels_like(2 * len(bands.noisy), shape)
     supplied = panels_like(0 if shares is None else count, shape)
-    *places, _, size = maps.shape
+    _, panels, _, size = maps.shape
     sweep = _Sweep(
         bands.spectra,
         fused,
@@ -108,21 +133,35 @@ def stream_guided(
         changes,
         supplied,
         bands.noisy.start,
-        work_array((len(guides), *places, count, 2, size), f32),
+        work_array((len(guides), panels, count, 2, size), f32),
         work_array((3, count, 2, size), f32),
         work_array((count, PANEL_SPARES, size), f32),
     )
-    _run(sweep, sums, scratch(count * bank.room_bytes), False)
-    rule = GuidedEnergyMax((), sources, sums)
-    advantages = rule.advantages.reshape(-1, *shape)
-    _run(sweep, advantages, scratch(count * bank.room_bytes), True)
+    gain, common = work_array((2, *shape), f32)
+    steering = _Steering(
+        gain,
+        common,
+        work_array((count + len(pairs), 1, *sides), f32),
+        work_array((count + 1, *sides), f32),
+        complex_buffer((count, *sides), np),
+        _blurs(sides),
+    )
+    _run(sweep, steering, scratch(count * bank.room_bytes))
     # The guides' memory serves what follows.
-    del sweep
+    del sweep, steering
     if bands.noisy:
         bands.changes = in_rows(changes).reshape(2, -1, *shape)
     if shares is not None:
         shares += in_rows(supplied)
-    return rule
+    salience = Salience(None, gain.ravel(), common.ravel())
+    return GuidedEnergyMax((), sources, salience)
+
+
+@lru_cache(maxsize=12)
+def _blurs(shape: tuple[int, int]) -> Any:
+    sigmas = COMMON_SIGMA, SURROUND_SIGMA
+    ffts: list[Any] = [gaussian_window(shape, s, np).fft for s in sigmas]
+    return tuple(fft.tables for fft in ffts)
 
 
 @lru_cache(maxsize=16)
@@ -141,23 +180,56 @@ def _levels(
 
 
 @compiled
-def _run(given: _Sweep, maps: Any, room: Any, choosing: bool) -> None:
-    """Choose by the advantages in `maps`, or else fill it with the sums."""
-    sweep, room = borrowed((given, room))
-    if choosing:
-        reorder(sweep.maps, maps, choosing)
-        sweep.fused.ravel()[:] = 0
-    else:
-        for total in (sweep.maps, sweep.changes, sweep.supplied):
-            total.ravel()[:] = 0
-    for plane, number in np.ndindex(len(sweep.fused), len(sweep.scales)):
+def _run(given: _Sweep, between: _Steering, room: Any) -> None:
+    sweep, steering, room = borrowed((given, between, room))
+    sums, count = steering.sums, len(sweep.spectra)
+    for plane, turn in np.ndindex(len(sweep.fused), 2):
+        choosing = turn == 1
+        if choosing:
+            _steer(steering, plane, sweep.pairs, room)
+            reorder(sweep.maps, sums[1:count], choosing)
+            sweep.fused[plane].ravel()[:] = 0
+        else:
+            for total in (
+                sweep.maps[0],
+                sweep.changes[plane],
+                sweep.supplied[plane],
+            ):
+                total.ravel()[:] = 0
+        _sweep_plane(sweep, plane, room, choosing)
+        if not choosing:
+            reorder(sweep.maps, sums, choosing)
+
+
+@inlined
+def _steer(steering: _Steering, plane: int, pairs: Any, room: Any) -> None:
+    """Take the steps of `salience_of`, without a return to Python."""
+    gain, common, sums, surrounds, spectra, blurs = steering
+    count, share = len(spectra), common[plane : plane + 1]
+    flat, spare = sums.reshape(len(sums), -1), surrounds[count].ravel()
+    find_common(share.ravel(), spare, flat[:count], flat[count:], pairs)
+    if len(pairs):
+        real_filter(share, share, spectra, blurs[0], room)
+    energies, surrounds = flat[:count], surrounds[:count]
+    real_filter(
+        energies.reshape(surrounds.shape), surrounds, spectra, blurs[1], room
+    )
+    rank_all(
+        energies, surrounds.reshape(count, -1), spare, gain[plane].ravel()
+    )
+
+
+@inlined
+def _sweep_plane(sweep: _Sweep, plane: int, room: Any, choosing: bool) -> None:
+    """Choose by the advantages in the maps, or else add up the sums there."""
+    for number in range(len(sweep.scales)):
         guide = number - sweep.guides[0]
         is_guide = guide >= 0 and number < sweep.guides[1]
         if not (is_guide or choosing):
             continue
         # Guides are analysed in the first sweep, and the others in the second.
         sources = range(len(sweep.spectra) * (is_guide != choosing))
-        ring = sweep.kept[guide, plane] if is_guide else sweep.passing[:2]
+        ring = sweep.kept[guide] if is_guide else sweep.passing[:2]
         tables = tables_among(sweep.windows, number)
         strips, down, across = tables
         works, middles = workspace(room, tables, len(sweep.spectra))
@@ -169,7 +241,7 @@ def _run(given: _Sweep, maps: Any, room: Any, choosing: bool) -> None:
             for i in sources:
                 at = number, i, plane, panel
                 _offer(sweep, at, tables, middles[i], work, ring)
-            offered, own = ring[panel % len(ring)], sweep.maps[plane, panel]
+            offered, own = ring[panel % len(ring)], sweep.maps[0, panel]
             if not choosing:
                 add_guide(own, offered, sweep.pairs)
                 continue
@@ -184,8 +256,6 @@ def _run(given: _Sweep, maps: Any, room: Any, choosing: bool) -> None:
         if choosing:
             spectrum = sweep.fused[plane].view(SPLIT)
             forward_rows(middles[0], strips, across, work, spectrum, choosing)
-    if not choosing:
-        reorder(sweep.maps, maps, choosing)
 
 
 @inlined

@@ -31,6 +31,8 @@ from .rules import DetailRule
 
 #: Tuned with `paper` on photographs of 1024 pixels.
 _TILE_IN_HALOS = 22
+#: Of all sources together; tuned on planes of 256 pixels with two threads.
+_PLANES_AT_ONCE = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,8 +65,8 @@ class Shearlet(Method):
 
     @property
     def batch(self) -> int:
-        # Fewer blocks mean less Python, but kept guides would fill the cache.
-        return 1 if self.rule.guide_scales else 2
+        # Fewer blocks mean less Python, but larger ones fill the cache.
+        return max(_PLANES_AT_ONCE // len(self.sources), 1)
 
     @property
     def tile_side(self) -> int:

@@ -26,6 +26,7 @@ from .detail import fuse_detail
 from .lowpass import mean_lowpass
 
 if TYPE_CHECKING:
+    from ...statistics.model import Denoiser
     from .method import Shearlet
 
 
@@ -51,12 +52,18 @@ def fuse_planes(
         weights = presence(missing, own)
         filled(planes.reshape(-1, *planes.shape[2:]))
         contrast = _contrast(planes)
+    denoisers = [
+        s.denoisers[channel % len(s.denoisers)] for s in method.sources
+    ]
+    for its_planes, denoiser in zip(planes, denoisers, strict=True):
+        if denoiser and denoiser.floor:
+            denoiser.floor.remove(its_planes)
 
     if contrast == 0:
         fused = method.lowpass(planes, weights, method.sources)
     else:
         shares = None if supplied is None else xp.zeros_like(planes)
-        fused = _fuse_padded(planes, weights, method, channel, shares)
+        fused = _fuse_padded(planes, weights, denoisers, method, shares)
         if shares is not None:
             supplied += shares[inside]
     fused = xp.clip(fused[inside], 0, 1)
@@ -73,16 +80,10 @@ def _contrast(planes: Array) -> float:
 def _fuse_padded(
     planes: Array,
     weights: Array,
+    denoisers: Sequence[Denoiser | None],
     method: Shearlet,
-    channel: int,
     shares: Array | None,
 ) -> Array:
-    denoisers = [
-        s.denoisers[channel % len(s.denoisers)] for s in method.sources
-    ]
-    for its_planes, denoiser in zip(planes, denoisers, strict=True):
-        if denoiser and denoiser.floor:
-            denoiser.floor.remove(its_planes)
     bands = Bands(planes, weights, denoisers, method)
     whole, lowpass = bands.bank.whole, bands.bank.lowpass
     fused, rule = fuse_detail(bands, method, shares)

@@ -32,7 +32,7 @@ from .rules import TIE_MARGIN
 
 #: Energy too faint to see, which keeps flat regions from dividing by 0.
 _FLOOR = f32(2e-5)
-_SURROUND_SIGMA, _COMMON_SIGMA = 7.0, 1.5
+SURROUND_SIGMA, COMMON_SIGMA = 7.0, 1.5
 #: Much of a spot lies in the low band. Detail whose energy is this many times
 #: its surroundings' is amplified, up to the height that the sources give it.
 _LONE, _LONE_GAIN = (f32(3), f32(6)), f32(3)
@@ -42,7 +42,8 @@ _ZERO, _ONE = f32(0), f32(1)
 class Salience(NamedTuple):
     """Flat maps of a stack of planes."""
 
-    #: How far each source but the first is favoured over the earlier ones.
+    #: How far each source but the first is favoured over the earlier ones;
+    #: None once all bands are chosen.
     advantages: Array
     #: What the chosen detail is multiplied by.
     gain: Array
@@ -81,16 +82,16 @@ def salience_of(sums: Array, pairs: np.ndarray) -> Salience:
     count, flat = len(sums) - len(pairs), sums.reshape(len(sums), -1)
     energies, products = flat[:count], flat[count:]
     common, spare, gain = work_array((3, flat.shape[1]), f32, library(sums))
-    _find_common(common, spare, energies, products, pairs)
+    find_common(common, spare, energies, products, pairs)
     if len(pairs):
-        common = blurred(common.reshape(sums.shape[1:]), _COMMON_SIGMA).ravel()
-    surrounds = blurred(sums[:count], _SURROUND_SIGMA)
-    _rank_all(energies, surrounds.reshape(count, -1), spare, gain)
+        common = blurred(common.reshape(sums.shape[1:]), COMMON_SIGMA).ravel()
+    surrounds = blurred(sums[:count], SURROUND_SIGMA)
+    rank_all(energies, surrounds.reshape(count, -1), spare, gain)
     return Salience(energies[1:], gain, common)
 
 
 @Routine
-def _find_common(
+def find_common(
     share: Array,
     total: Array,
     energies: Array,
@@ -126,7 +127,7 @@ def _move_magnitude(total: Array, values: Array) -> None:
 
 
 @Routine
-def _rank_all(
+def rank_all(
     energies: Array, surrounds: Array, leading: Array, gain: Array
 ) -> None:
     leading[:] = gain[:] = 0

@@ -69,6 +69,7 @@ def fused_layers(
         planned = plan(job.images_to_fuse(), job.recipe)
         result = run(
             planned,
+            lazy=False,
             source_map=source_map,
             height_map=height_map,
             device=job.device,

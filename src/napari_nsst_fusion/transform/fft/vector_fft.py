@@ -183,6 +183,15 @@ def real_fft2(
         forward_rows(middle, strips, across, panel, spectrum, adding)
 
 
+@inlined
+def real_filter(
+    planes: Any, filtered: Any, spectra: Any, tables: Tables, room: Any
+) -> None:
+    """Apply a window twice, by way of the spare `spectra`."""
+    real_fft2(spectra, planes, tables, room, np.bool_(False))
+    real_ifft2(spectra, filtered, tables, room)
+
+
 @compiled
 def inverse_rows(
     spectrum: Any, strips: Strips, across: Plan, panel: Any, middle: Any
