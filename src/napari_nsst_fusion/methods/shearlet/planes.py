@@ -73,8 +73,10 @@ def fuse_planes(
 
 
 def _contrast(planes: Array) -> float:
-    """Return the largest difference within any plane; NaN if one holds it."""
-    return (planes.max(axis=(2, 3)) - planes.min(axis=(2, 3))).max().tolist()
+    """Return 0 only if each plane is even, and NaN if one holds it."""
+    corners = planes[..., 0, 0]
+    rise = (planes.max(axis=(2, 3)) - corners).max().tolist()
+    return rise or (corners - planes.min(axis=(2, 3))).max().tolist()
 
 
 def _fuse_padded(

@@ -63,16 +63,16 @@ def with_bounded_detail(
         weights = xp.empty(0, f32)
     else:
         weights = xp.ascontiguousarray(xp.broadcast_to(weights, planes.shape))
+    # A plane stays in the CPU's cache, but a GPU would rather have them all.
+    parts = len(base) if xp is np else 1
+    maps = result, base, low_band, detail, salience.gain, salience.common
     _bound(
-        result.reshape(-1),
-        *(part.ravel() for part in (base, low_band, detail)),
-        salience.gain,
-        salience.common,
-        planes.reshape(count, -1),
-        weights.reshape(count, weights.size // count),
+        *(own.reshape(parts, -1) for own in maps),
+        planes.reshape(count, parts, -1),
+        weights.reshape(count, parts, weights.size // (count * parts)),
         np.array([source.functional for source in sources]),
-        work_array((4, base.size), f32, xp),
-        work_array((4, base.size), np.int16, xp),
+        work_array((4, base.size // parts), f32, xp),
+        work_array((4, base.size // parts), np.int16, xp),
         octagons(base.shape[-1]),
     )
     return result
@@ -93,28 +93,29 @@ def _bound(
     levels: Array,
     steps: Any,
 ) -> None:
-    sums.ravel()[:] = 0
     peaks, valleys, total, brightest = sums[0], sums[1], sums[2], sums[3]
-    for i in range(len(planes)):
-        open_and_close(levels, planes[i], steps)
-        kept = f32(_UPTAKE_KEPT * functional[i])
-        _add_top_hats(peaks, valleys, levels, weights[i], kept)
-        if not functional[i]:
-            _add_anatomy(total, brightest, planes[i], weights[i])
-    open_and_close(levels, base, steps)
-    _add_bounded(
-        result,
-        base,
-        levels,
-        low_band,
-        detail,
-        gain,
-        common,
-        peaks,
-        valleys,
-        total,
-        brightest,
-    )
+    for n in range(len(result)):
+        sums.ravel()[:] = 0
+        for i in range(len(planes)):
+            open_and_close(levels, planes[i, n], steps)
+            kept = f32(_UPTAKE_KEPT * functional[i])
+            _add_top_hats(peaks, valleys, levels, weights[i, n], kept)
+            if not functional[i]:
+                _add_anatomy(total, brightest, planes[i, n], weights[i, n])
+        open_and_close(levels, base[n], steps)
+        _add_bounded(
+            result[n],
+            base[n],
+            levels,
+            low_band[n],
+            detail[n],
+            gain[n],
+            common[n],
+            peaks,
+            valleys,
+            total,
+            brightest,
+        )
 
 
 @Kernel
