@@ -16,9 +16,9 @@ from .panels import (
     Plan,
     clear_lines,
     convolve,
+    fast_length,
     line_order,
     plan,
-    supported_length,
 )
 
 _LINE = VECTOR_LENGTH
@@ -36,7 +36,7 @@ def chirp(inputs: np.ndarray, outputs: np.ndarray, period: int) -> Chirp:
     def waves(places: np.ndarray) -> np.ndarray:
         return np.exp(1j * np.pi / period * np.square(places))
 
-    length = supported_length(len(inputs) + len(outputs) - 1)
+    length = fast_length(len(inputs) + len(outputs) - 1)
     lags = np.arange(1 - len(inputs), len(outputs))
     kernel = np.zeros(length, complex)
     kernel[lags] = waves(lags + outputs[0] - inputs[0]).conj()

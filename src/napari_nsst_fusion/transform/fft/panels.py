@@ -38,18 +38,11 @@ _LINE, _SQUARE = VECTOR_LENGTH, VECTOR_LENGTH**2
 _CACHED = 2**17
 
 
-def fast_length(at_least: int) -> int:
-    """Return the next side length that this FFT handles well."""
-    length = supported_length(at_least)
-    # Columns whose stride is a large power of two evict one another.
-    return supported_length(length + 1) if length % 256 == 0 else length
-
-
 def supports(shape: tuple[int, ...]) -> bool:
-    return all(supported_length(length) == length for length in shape)
+    return all(fast_length(length) == length for length in shape)
 
 
-def supported_length(at_least: int) -> int:
+def fast_length(at_least: int) -> int:
     """Return the next multiple of eight with no prime factor above five."""
     # Any such number divides a high enough power of 2 * 3 * 5.
     lengths = itertools.count(
