@@ -37,6 +37,14 @@ def test_progress_rises_to_the_end_on_the_callers_thread(scans, kind):
     assert threads == {threading.current_thread()}
 
 
+def test_a_deep_stack_of_small_planes_shows_its_progress():
+    stack = np.random.default_rng(0).integers(0, 255, (40, 512, 512), 'u1')
+    seen = []
+    with execution(progress=lambda *told: seen.append(told)):
+        nf.fuse(list(stack), preset='focus')
+    assert len({done for stage, done in seen if stage == 'Fusing'}) > 10
+
+
 @pytest.mark.parametrize('stage', ['Finding ranges', 'Fusing'])
 def test_cancel_stops_within_a_few_planes(scans, stage):
     stores = [

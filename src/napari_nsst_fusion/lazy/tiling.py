@@ -26,6 +26,9 @@ from .chunks import (
 from .memory import as_dask, block_library, is_lazy
 from .slabs import Visit, visit_blocks
 
+#: A deeper stack is worth dask's threads, progress and cancelling.
+_MAX_IMMEDIATE_VALUES = 2**23
+
 
 @dataclass(frozen=True)
 class Request:
@@ -60,7 +63,7 @@ class Blocks:
 
     `measure` starts from the arrays, `combine` goes on from earlier steps, and
     `assemble` turns the last step into an array. Between them a block may be
-    any object. Steps are dask tasks, unless there is just one block in memory.
+    any object. Steps are dask tasks, unless one small block is in memory.
     """
 
     chunks: Chunks
@@ -100,7 +103,11 @@ class Blocks:
             for own, parts in zip(wanted, chunks[-len(wanted) :], strict=True)
         )
         single = all(len(parts) == 1 for parts in chunks)
-        immediate = single and not (request.lazy or any(map(is_lazy, arrays)))
+        immediate = (
+            single
+            and sum(array.size for array in arrays) <= _MAX_IMMEDIATE_VALUES
+            and not (request.lazy or any(map(is_lazy, arrays)))
+        )
         fields = chunks, halos, request.lazy, immediate, gpu, stays
         if request.boxes:
             from .sparse import SparseBlocks
