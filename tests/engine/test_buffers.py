@@ -30,6 +30,19 @@ def test_a_view_keeps_its_memory_from_other_arrays(rng):
     in_new_thread(churn)
 
 
+def test_memory_serves_again_though_some_array_is_always_held():
+    def places():
+        held, seen = [work_array((100,), np.float32)], []
+        for _ in range(20):
+            held = [held[-1], work_array((1000,), np.float32)]
+            seen.append(held[-1].base.base.obj)
+        return seen
+
+    *_, third_last, second_last, last = in_new_thread(places)
+    assert np.shares_memory(last, second_last)
+    assert np.shares_memory(last, third_last)
+
+
 def test_memory_serves_again_for_arrays_of_other_sizes():
     def places():
         work_array((1000,), np.complex64)

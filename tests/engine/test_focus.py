@@ -4,7 +4,7 @@ from engine_scenes import anatomy, field, noisy, psnr
 from scipy import ndimage
 
 import napari_nsst_fusion as nf
-from napari_nsst_fusion.methods.focus.filters import blurred
+from napari_nsst_fusion.methods.focus.filters import blur, lines_for
 
 SHAPE = (96, 200)
 TRUTH = anatomy(0, SHAPE) + 0.04 * field(3, 0.6, SHAPE)
@@ -164,7 +164,9 @@ def test_a_blur_mirrors_borders_and_passes_over_holes(shape, step):
     for (y, x), weight in np.ndenumerate(np.outer([1, 2, 1], [1, 2, 1]) / 16):
         tap = padded[:, y * step :, x * step :][:, : shape[1], : shape[2]]
         expected += weight * np.where(np.isnan(tap), planes, tap)
-    np.testing.assert_allclose(blurred(planes, step), expected, atol=1e-6)
+    found = np.empty_like(planes)
+    blur(found, planes, np.array([step]), found, lines_for(planes))
+    np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
 def test_eight_bit_colour_gives_what_its_floats_give():

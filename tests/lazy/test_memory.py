@@ -101,7 +101,7 @@ def test_sources_merged_in_pairs_give_the_same(
         return compute(result.image.data, result.source_map.data)
 
     paired = fused()
-    monkeypatch.setattr(method, '_MAX_PAIRED_BYTES', 0)
+    monkeypatch.setattr(method, '_MAX_LEAF_BYTES', 0)
     assert paired[0].shape == (64, 100 + 4 * shift)
     np.testing.assert_array_equal(paired, fused())
 
@@ -110,6 +110,7 @@ def test_a_focus_stack_takes_no_more_memory_for_more_slices(
     scans, tile_side, monkeypatch
 ):
     tile_side(100)
+    monkeypatch.setattr(method, '_MAX_LEAF_BYTES', 2**19)
     stack = da.from_array(scans(16, 200, 200)[0], (1, -1, -1))
     short, long = (
         nf.fuse(stack[:count], preset='focus', stack_axis=0)

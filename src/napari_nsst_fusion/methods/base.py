@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from isal.isal_zlib import crc32
 
 from ..image import Array
 from ..lazy.chunks import MIN_BLOCK_PIXELS
@@ -65,7 +65,7 @@ class Sample(NamedTuple):
     def checksum(self) -> int:
         """Order sources by content, so that their order decides no tie."""
         with np.errstate(over='ignore'):
-            return zlib.crc32(self.patches.astype(np.float32).tobytes())
+            return crc32(np.ascontiguousarray(self.patches, np.float32).data)
 
 
 @dataclass(frozen=True)

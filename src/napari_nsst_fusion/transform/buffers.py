@@ -28,14 +28,17 @@ class _Arena(threading.local):
 
     def __init__(self) -> None:
         self.memory, self.scratch = _aligned(0), np.empty(0, np.uint8)
-        self.wanted = 0
+        #: The size that would have served, and the bytes that found no room.
+        self.wanted = self.missed = 0
         #: The start, end and array of each part that was given out, in order.
         self.parts: list[tuple[int, int, Any]] = []
 
     def take(self, size: int, dtype: np.dtype) -> np.ndarray:
         parts = self.parts = [p for p in self.parts if p[2]() is not None]
-        if not parts and self.wanted > len(self.memory):
-            self.memory = _aligned(self.wanted)
+        # Results that outlive their blocks must not put off growing for ever.
+        if self.missed > (self.wanted if parts else 0):
+            self.memory, self.missed = _aligned(self.wanted), 0
+            parts.clear()
         nbytes, start, place = size * dtype.itemsize, 0, 0
         for first, end, _ in parts:
             if first - start >= nbytes:
@@ -48,6 +51,7 @@ class _Arena(threading.local):
         array = np.frombuffer(memory, dtype, size)
         if end <= _MAX_ARENA_BYTES:
             self.wanted = max(self.wanted, end)
+            self.missed += 0 if fits else nbytes
             parts.insert(place, (start, end, weakref.ref(array)))
         return array
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...device.arrays import library
-from ...device.kernels import Kernel, each, inlined
+from ...device.kernels import Kernel, Routine, each, inlined
 from ...image import Array
 from .filters import ONE, index, new_like
 
@@ -28,6 +28,21 @@ def blended(first: Array, second: Array, share: Array) -> Array:
     else:
         _blend_grey(share.repeat(channels), *flat)
     return out
+
+
+def blended_maps(first: Array, second: Array, share: Array) -> Array:
+    """Mix (map, plane, y, x) arrays of one shape."""
+    out = new_like(first)
+    _blend_each(
+        share.ravel(), *(a.reshape(len(a), -1) for a in (first, second, out))
+    )
+    return out
+
+
+@Routine
+def _blend_each(share: Array, first: Array, second: Array, out: Array) -> None:
+    for i in range(len(out)):
+        _blend_grey(share, first[i], second[i], out[i])
 
 
 def in_common_shape(first: Array, second: Array) -> tuple[Array, Array]:

@@ -7,13 +7,19 @@ as fast as FFTs, and unlike pyramids they give a tile what a whole plane gets.
 
 from __future__ import annotations
 
-import itertools
 from typing import Any
 
 import numpy as np
 
 from ...device.arrays import library, on_gpu
-from ...device.kernels import Kernel, compiled, each, inlined, mirrored
+from ...device.kernels import (
+    Kernel,
+    Routine,
+    compiled,
+    each,
+    inlined,
+    mirrored,
+)
 from ...image import Array
 from ...transform.buffers import work_array
 
@@ -21,36 +27,38 @@ from ...transform.buffers import work_array
 index = np.uintp
 ZERO, HALF, ONE = np.array([0, 0.5, 1], np.float32)
 _SIDE, _CORNER = np.array([1 / 8, 1 / 16], np.float32)
+#: Steps of `blur`. The last three give a sigma of about 6.5, 6.5 and 13 px.
+FINEST, SECOND_FINEST, NEAR, POOLING, WIDE = (
+    np.array(steps)
+    for steps in ([1], [2], [2, 4, 8], [1, 2, 4, 8], [4, 8, 16])
+)
 
 
-def new_like(array: Array) -> Array:
-    return work_array(array.shape, np.float32, library(array))
+def new_like(array: Array, *counts: int) -> Array:
+    return work_array((*counts, *array.shape), np.float32, library(array))
 
 
-def blurred(planes: Array, *steps: int) -> Array:
-    """Apply [1, 2, 1] / 4 along both axes, with taps each step apart.
-
-    A step adds half its square to the variance of the blur.
-    """
+def lines_for(planes: Array) -> Array:
+    """Return the room that `blur` sums in."""
     count, height, width = planes.shape
     # A GPU works on all rows at once; the CPU keeps one line in its cache.
-    shape = count * height if on_gpu(planes) else 1, width + 2 * max(steps)
-    lines = library(planes).empty(shape, np.float32)
-    results = [new_like(planes) for _ in steps[:2]]
-    for step, out in zip(steps, itertools.cycle(results)):
-        _blur(planes, step, lines, out)
-        planes = out
-    return planes
+    shape = count * height if on_gpu(planes) else 1, width + 2 * WIDE[-1]
+    return library(planes).empty(shape, np.float32)
 
 
-def peak_heights(planes: Array) -> Array:
-    """Return how far each pixel stands above those about 3 px from it.
+@Routine
+def blur(
+    out: Array, planes: Array, steps: np.ndarray, spare: Array, lines: Array
+) -> None:
+    """Apply [1, 2, 1] / 4 along both axes, with taps each step apart.
 
-    It is the least over four directions, so edges and ridges give nothing.
+    A step adds half its square to the variance of the blur. A single step
+    leaves `spare` alone.
     """
-    heights = new_like(planes)
-    _peak_heights(planes, heights)
-    return heights
+    for i in range(len(steps)):
+        target = out if (len(steps) - i) % 2 else spare
+        _blur(planes, steps[i], lines, target)
+        planes = target
 
 
 @inlined
@@ -141,7 +149,11 @@ def _peak_at(near: Any, far: Any, columns: Any) -> Any:
 
 
 @Kernel
-def _peak_heights(planes: Array, out: Array) -> None:
+def find_peaks(out: Array, planes: Array, weight: Any) -> None:
+    """Weigh how far each pixel stands above those about 3 px from it.
+
+    It is the least over four directions, so edges and ridges give nothing.
+    """
     count, height, width = planes.shape
     for row in each(count * height):
         near, far = rows_around(planes, row, 2), rows_around(planes, row, 3)
@@ -149,7 +161,7 @@ def _peak_heights(planes: Array, out: Array) -> None:
         for x in range(3, width - 3):
             left, right = index(x - 2), index(x + 2)
             inner = index(x - 3), left, index(x), right, index(x + 3)
-            target[index(x)] = _peak_at(near, far, inner)
+            target[index(x)] = weight * _peak_at(near, far, inner)
         for edge in range(min(3, width)):
             for x in (edge, width - 1 - edge):
                 outer = (
@@ -159,4 +171,4 @@ def _peak_heights(planes: Array, out: Array) -> None:
                     mirrored(x + 2, width),
                     mirrored(x + 3, width),
                 )
-                target[x] = _peak_at(near, far, outer)
+                target[x] = weight * _peak_at(near, far, outer)

@@ -16,8 +16,8 @@ from ...device.kernels import Kernel, each
 from ...image import Array
 from ..ramp import ramp
 from .blending import in_common_shape
-from .filters import blurred
-from .sharpness import NEAR, Sharpness
+from .filters import POOLING, blur, lines_for, new_like
+from .sharpness import Sharpness
 
 #: Planes further than this from the sharpest belong to another surface.
 _SAME_PEAK = 3
@@ -47,8 +47,10 @@ class Ranking(NamedTuple):
 
 
 def ranking_of(sharpness: Sharpness, plane: int, inside: tuple) -> Ranking:
-    xp = library(sharpness.coarse)
-    pooled = blurred(sharpness.coarse, 1, *NEAR)[inside]
+    xp, coarse = library(sharpness.coarse), sharpness.coarse
+    pooled = new_like(coarse)
+    blur(pooled, coarse, POOLING, new_like(coarse), lines_for(coarse))
+    pooled = pooled[inside]
     present = ~xp.isnan(pooled)
     detail = xp.full((3, *pooled.shape), -1, np.float32)
     detail[0] = xp.where(present, pooled, detail[0])

@@ -25,14 +25,16 @@ from ...transform.borders import without_margins
 from ...transform.buffers import work_array
 from ..base import Method, Sample, Source
 from ..colour import fill_luma, luma
-from .blending import blended, in_common_shape
+from .blending import blended, blended_maps, in_common_shape
 from .filters import new_like
 from .height import Ranking, height_and_confidence, joined, ranking_of
 from .sharpness import Sharpness, sharpness_of
 from .voting import share_of_second
 
-#: Two chunks of this size take a quarter of the cache.
-_MAX_PAIRED_BYTES = 2**23
+#: The chunks that one task holds take at most a quarter of the cache.
+_MAX_LEAF_BYTES = 2**24
+#: A task of so many pixels, of all its sources, far outweighs its own cost.
+_LEAF_PIXELS = 2**21
 
 
 class Measured(NamedTuple):
@@ -41,7 +43,7 @@ class Measured(NamedTuple):
     #: (plane, y, x, channel), as `_contiguous` gives them.
     values: Array
     #: The maps of a `Sharpness`, until there is nothing left to compare with.
-    sharpness: tuple[Array, ...]
+    sharpness: Array | None
     #: Cuts the margins off those two; the others have none.
     inside: tuple[slice, ...]
     labels: Array | None
@@ -109,7 +111,7 @@ class Focus(Method):
         def sharper(first: Any, second: Any, last: bool) -> Any:
             return blocks.combine(partial(_sharper, last=last), first, second)
 
-        size = 2 if _can_pair(arrays) else 1
+        size = _leaf_size(arrays, blocks)
         best = _in_tree(self.sources, size, measured, sharper, last=True)
         picture = partial(_picture, count=len(arrays))
         return blocks.assemble(
@@ -141,16 +143,18 @@ class Focus(Method):
         ]
 
 
-def _can_pair(arrays: Sequence[Array]) -> bool:
-    """Say whether one task may hold the chunks of two sources, to merge them.
+def _leaf_size(arrays: Sequence[Array], blocks: Blocks) -> int:
+    """Return how many sources one task may measure and merge.
 
     A chunk is read once for all its tiles, so a source that is measured alone
     waits for its partner in each of them, and mostly on disk.
     """
-    return all(
-        math.prod(array.chunksize) * array.dtype.itemsize <= _MAX_PAIRED_BYTES
+    enough = max(_LEAF_PIXELS // math.prod(map(max, blocks.chunks)), 2)
+    room = (
+        _MAX_LEAF_BYTES // (math.prod(array.chunksize) * array.dtype.itemsize)
         for array in filter(is_lazy, arrays)
     )
+    return max(min([enough, *room]), 1)
 
 
 def _in_tree(
@@ -180,7 +184,7 @@ def _merged(
     last: bool,
     present: Sequence[int] = (),
 ) -> Measured:
-    """Measure a source, or merge two, given the owner of each block."""
+    """Measure and merge a few sources, given the owner of each block."""
     owners = [owners[n] for n in present] or owners
 
     def measured(leaf: Sequence[Source]) -> Measured | None:
@@ -205,14 +209,14 @@ def _measured(
     if request.labelled:
         labels = ~xp.isnan(grey[inside]) * np.float32(label)
     if request.heights:
-        ranking = ranking_of(sharpness, source.index, inside)
+        ranking = ranking_of(Sharpness(*sharpness), source.index, inside)
     return Measured(copies[0], sharpness, inside, labels, ranking)
 
 
 def _sharper(first: Measured, second: Measured, last: bool) -> Measured:
-    pairs = list(map(in_common_shape, first.sharpness, second.sharpness))
-    share = share_of_second(*map(Sharpness._make, zip(*pairs, strict=True)))
-    sharpness = () if last else tuple(blended(*pair, share) for pair in pairs)
+    pair = in_common_shape(first.sharpness, second.sharpness)
+    share = share_of_second(*pair)
+    sharpness = None if last else blended_maps(*pair, share)
     labels = ranking = None
     if first.labels is not None:
         wins = share[first.inside] > 0.5

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...device.arrays import library
-from ...device.kernels import Kernel, each
+from ...device.kernels import Kernel, Routine, each
 from ...image import Array
-from .filters import blurred, new_like, peak_heights
+from .filters import (
+    FINEST,
+    NEAR,
+    SECOND_FINEST,
+    WIDE,
+    blur,
+    find_peaks,
+    lines_for,
+    new_like,
+)
 from .spikes import lower_spikes
 
-#: Steps of `blurred` that give a sigma of about 6.5 px, and of 13 px.
-NEAR, WIDE = (2, 4, 8), (4, 8, 16)
 #: A pixel borrows this share of the fine detail around it. Otherwise the flat
 #: ground beside a sharp line would lose to any blur of that line.
 _BORROWED = np.float32(0.12)
@@ -39,34 +46,39 @@ class Sharpness(NamedTuple):
     peak: Array
 
 
-def sharpness_of(brightness: Array, weight: float) -> Sharpness:
-    """Measure float32 planes; `weight` multiplies their detail."""
-    grey = library(brightness).multiply(
-        brightness, _HEADROOM, out=new_like(brightness)
-    )
-    lower_spikes(grey)
-    smooth = blurred(grey, 1)
-    fine = blurred(_distance(grey, smooth, weight), 1)
-    coarse = blurred(_distance(smooth, blurred(smooth, 2), weight), 2)
-    peak = peak_heights(smooth)
-    if weight != 1:
-        peak *= weight
-    around = blurred(fine, *NEAR)
-    _lend(fine.ravel(), around.ravel())
-    return Sharpness(grey, fine, coarse, around, blurred(coarse, *WIDE), peak)
+def sharpness_of(brightness: Array, weight: float) -> Array:
+    """Return the maps of float32 planes as one array, in the order above.
+
+    `weight` multiplies their detail.
+    """
+    maps = new_like(brightness, len(Sharpness._fields))
+    library(maps).multiply(brightness, _HEADROOM, out=maps[0])
+    spares, lines = new_like(brightness, 2), lines_for(brightness)
+    _measure(maps, np.float32(weight), spares, lines)
+    return maps
 
 
-def _distance(first: Array, second: Array, weight: float) -> Array:
-    out = new_like(first)
-    _fill_distance(
-        first.ravel(), second.ravel(), np.float32(weight), out.ravel()
-    )
-    return out
+@Routine
+def _measure(maps: Array, weight: Any, spares: Array, lines: Array) -> None:
+    grey, fine, coarse = maps[0], maps[1], maps[2]
+    fine_around, coarse_around, peak = maps[3], maps[4], maps[5]
+    smooth, spare = spares[0], spares[1]
+    lower_spikes(grey, spare)
+    blur(smooth, grey, FINEST, spare, lines)
+    _fill_distance(spare.ravel(), grey.ravel(), smooth.ravel(), weight)
+    blur(fine, spare, FINEST, spare, lines)
+    blur(fine_around, fine, NEAR, spare, lines)
+    _lend(fine.ravel(), fine_around.ravel())
+    find_peaks(peak, smooth, weight)
+    blur(coarse, smooth, SECOND_FINEST, spare, lines)
+    _fill_distance(spare.ravel(), smooth.ravel(), coarse.ravel(), weight)
+    blur(coarse, spare, SECOND_FINEST, spare, lines)
+    blur(coarse_around, coarse, WIDE, spare, lines)
 
 
 @Kernel
 def _fill_distance(
-    first: Array, second: Array, weight: float, out: Array
+    out: Array, first: Array, second: Array, weight: Any
 ) -> None:
     for i in each(out.size):
         out[i] = weight * abs(first[i] - second[i])

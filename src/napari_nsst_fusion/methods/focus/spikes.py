@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ...device.kernels import Kernel, each, inlined
+from ...device.kernels import Kernel, Routine, each, inlined
 from ...image import Array
-from .filters import ZERO, index, new_like, rows_around
+from .filters import ZERO, index, rows_around
 
 #: A spike stands this many times further above the median of its 3x3 pixels
 #: than their minimum lies below it. A Gaussian spot does so only if its sigma
@@ -18,12 +18,12 @@ _RATIO = np.float32(4.77)
 _CROWD, _RADIUS = 12, 11
 
 
-def lower_spikes(planes: Array) -> None:
+@Routine
+def lower_spikes(planes: Array, spare: Array) -> None:
     """Lower the spikes of (plane, y, x) to the median around, in place."""
-    if min(planes.shape[1:]) >= 3:
-        excess = new_like(planes)
-        _find(planes, excess)
-        _lower(planes, excess)
+    if min(planes.shape[1], planes.shape[2]) >= 3:
+        _find(planes, spare)
+        _lower(planes, spare)
 
 
 @inlined

@@ -11,10 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from ...device.kernels import Kernel, clipped, each, inlined, rising
+from ...device.kernels import Kernel, Routine, clipped, each, inlined, rising
 from ...image import Array
-from .filters import HALF, ONE, ZERO, blurred, new_like
-from .sharpness import NEAR, Sharpness
+from .filters import (
+    FINEST,
+    HALF,
+    ONE,
+    POOLING,
+    ZERO,
+    blur,
+    lines_for,
+    new_like,
+)
 
 #: A pixel votes by its lead, (b - a) / (b + a), up to this. The cap keeps the
 #: blur around a strong edge from outvoting fine texture beside it.
@@ -44,24 +52,33 @@ _SPOT_SAY = np.float32(4)
 _ROUNDING, _TINY = np.array([3e-6, 1e-37], np.float32)
 
 
-def share_of_second(first: Sharpness, second: Sharpness) -> Array:
-    """Return the second source's share of each pixel, from 0 to 1."""
-    a, b = (
-        Sharpness(*(planes.ravel() for planes in maps))
-        for maps in (first, second)
-    )
-    votes, leads, spots = (new_like(first.grey) for _ in range(3))
-    _vote(votes.ravel(), *a[:-1], *b[:-1])
-    _decide_locally(
-        leads.ravel(),
-        spots.ravel(),
-        blurred(votes, 1, *NEAR).ravel(),
-        *(a.grey, a.fine, a.fine_around, a.coarse_around, a.peak),
-        *(b.grey, b.fine, b.fine_around, b.coarse_around, b.peak),
-    )
-    share = blurred(leads, 1)
-    _settle(share.ravel(), blurred(spots, 1).ravel(), a.grey, b.grey)
+def share_of_second(first: Array, second: Array) -> Array:
+    """Return the second source's share of each pixel, from 0 to 1.
+
+    Each source is given by its maps of `Sharpness`.
+    """
+    share = new_like(first[0])
+    flat = (maps.reshape(len(maps), -1) for maps in (first, second))
+    _decide(share, *flat, new_like(share, 2), lines_for(share))
     return share
+
+
+@Routine
+def _decide(
+    share: Array, a: Array, b: Array, spares: Array, lines: Array
+) -> None:
+    leads, spots = spares[0], spares[1]
+    _vote(leads.ravel(), a, b)
+    blur(share, leads, POOLING, spots, lines)
+    _decide_locally(leads.ravel(), spots.ravel(), share.ravel(), a, b)
+    blur(share, leads, FINEST, leads, lines)
+    blur(leads, spots, FINEST, spots, lines)
+    _settle(share.ravel(), leads.ravel(), a[0], b[0])
+
+
+@inlined
+def _maps(own: Array) -> Any:
+    return own[0], own[1], own[2], own[3], own[4], own[5]
 
 
 @inlined
@@ -88,19 +105,9 @@ def _between(first: Any, second: Any, share: Any) -> Any:
 
 
 @Kernel
-def _vote(
-    votes: Array,
-    grey_a: Array,
-    fine_a: Array,
-    coarse_a: Array,
-    fine_around_a: Array,
-    coarse_around_a: Array,
-    grey_b: Array,
-    fine_b: Array,
-    coarse_b: Array,
-    fine_around_b: Array,
-    coarse_around_b: Array,
-) -> None:
+def _vote(votes: Array, first: Array, second: Array) -> None:
+    grey_a, fine_a, coarse_a, fine_around_a, coarse_around_a, _ = _maps(first)
+    grey_b, fine_b, coarse_b, fine_around_b, coarse_around_b, _ = _maps(second)
     for i in each(votes.size):
         a, b = grey_a[i], grey_b[i]
         floor = _floor(a, b)
@@ -123,21 +130,11 @@ def _vote(
 
 @Kernel
 def _decide_locally(
-    leads: Array,
-    spots: Array,
-    votes: Array,
-    grey_a: Array,
-    fine_a: Array,
-    fine_around_a: Array,
-    coarse_around_a: Array,
-    peak_a: Array,
-    grey_b: Array,
-    fine_b: Array,
-    fine_around_b: Array,
-    coarse_around_b: Array,
-    peak_b: Array,
+    leads: Array, spots: Array, votes: Array, first: Array, second: Array
 ) -> None:
     """Add decisive leads to the votes; find spots' claims, from -1 to 1."""
+    grey_a, fine_a, _, fine_around_a, coarse_around_a, peak_a = _maps(first)
+    grey_b, fine_b, _, fine_around_b, coarse_around_b, peak_b = _maps(second)
     for i in each(leads.size):
         floor = _floor(grey_a[i], grey_b[i])
         fine = fine_around_a[i] + fine_around_b[i] + floor
