@@ -12,6 +12,7 @@ from napari_nsst_fusion.lazy import regions, spill
 from napari_nsst_fusion.lazy.execution import compute, execution
 from napari_nsst_fusion.lazy.memory import as_dask, in_memory
 from napari_nsst_fusion.methods.focus import method
+from napari_nsst_fusion.transform import buffers
 
 
 @pytest.mark.parametrize('held_bytes', [2**8, 2**12, 2**24])
@@ -110,7 +111,9 @@ def test_a_focus_stack_takes_no_more_memory_for_more_slices(
     scans, tile_side, monkeypatch
 ):
     tile_side(100)
+    # All that is held is scaled down with the tiles.
     monkeypatch.setattr(method, '_MAX_LEAF_BYTES', 2**19)
+    monkeypatch.setattr(buffers, '_MAX_ARENA_BYTES', 2**20)
     stack = da.from_array(scans(16, 200, 200)[0], (1, -1, -1))
     short, long = (
         nf.fuse(stack[:count], preset='focus', stack_axis=0)

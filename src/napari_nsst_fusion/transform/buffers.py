@@ -37,6 +37,9 @@ class _Arena(threading.local):
         parts = self.parts = [p for p in self.parts if p[2]() is not None]
         # Results that outlive their blocks must not put off growing for ever.
         if self.missed > (self.wanted if parts else 0):
+            # They keep the old memory, so it is left behind only a few times.
+            twice = min(2 * len(self.memory), _MAX_ARENA_BYTES)
+            self.wanted = max(self.wanted, twice if parts else 0)
             self.memory, self.missed = _aligned(self.wanted), 0
             parts.clear()
         nbytes, start, place = size * dtype.itemsize, 0, 0
