@@ -89,32 +89,42 @@ def contents():
             yield ratio(case, taken, least)
 
 
+def threaded_shape(preset, parts):
+    return (
+        (8 * parts, 1024, 1024)
+        if preset == 'focus'
+        else (64 * parts, 256, 256)
+    )
+
+
 @cache
-def volume_pair(planes):
-    return scenes.sources((planes, 256, 256))
+def threaded_sources(preset, parts):
+    """Return a pair of volumes, or the slices of one stack."""
+    pair = scenes.sources(threaded_shape(preset, parts))
+    return list(pair[0]) if preset == 'focus' else pair
 
 
-def fuse_volume(preset, planes, workers=1):
-    nf.fuse(volume_pair(planes), preset=preset, workers=workers)
+def fuse_parts(preset, parts, workers=1):
+    nf.fuse(threaded_sources(preset, parts), preset=preset, workers=workers)
 
 
 def threads():
     """Processes that each take a part show what the cores can give at all."""
     for count in (count for count in THREADS if count <= os.cpu_count()):
-        planes = 64 * count
         with get_context('spawn').Pool(count) as pool:
-            for preset in PRESETS:
-                fuse = partial(fuse_volume, preset)
+            for preset in (*PRESETS, 'focus'):
+                fuse = partial(fuse_parts, preset)
                 jobs = {
-                    'one': partial(fuse, planes),
-                    'threads': partial(fuse, planes, count),
-                    'processes': partial(pool.map, fuse, [64] * count, 1),
+                    'one': partial(fuse, count),
+                    'threads': partial(fuse, count, count),
+                    'processes': partial(pool.map, fuse, [1] * count, 1),
                 }
                 seconds = best_times(jobs, 2 * ROUNDS)
                 one = seconds.pop('one')
                 for kind, taken in seconds.items():
                     case = f'1 thread / {count} {kind}, `{preset}`'
-                    yield ratio(f'{case}, {planes}x256x256', one, taken)
+                    shape = size(threaded_shape(preset, count))
+                    yield ratio(f'{case}, {shape}', one, taken)
 
 
 def overheads():
