@@ -160,6 +160,8 @@ def borrowed(_: Any, arguments: Any) -> Any:
 
 #: For the small functions that loops on either device call.
 inlined = partial(compiled, forceinline=True)
+#: For a large part of one function. Apart, it would be compiled twice over.
+pasted = partial(compiled, inline='always')
 
 
 # `max` and `min` mind NaN, which makes each three instructions instead of one.

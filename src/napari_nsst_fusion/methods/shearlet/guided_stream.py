@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy import float32 as f32
 
-from ...device.kernels import borrowed, compiled, inlined
+from ...device.kernels import borrowed, compiled, inlined, pasted
 from ...device.simd import SPLIT, VECTOR_LENGTH
 from ...statistics.local_shrinkage import (
     PANEL_SPARES,
@@ -201,7 +201,7 @@ def _run(given: _Sweep, between: _Steering, room: Any) -> None:
             reorder(sweep.maps, sums, choosing)
 
 
-@inlined
+@pasted
 def _steer(steering: _Steering, plane: int, pairs: Any, room: Any) -> None:
     """Take the steps of `salience_of`, without a return to Python."""
     gain, common, sums, surrounds, spectra, blurs = steering
@@ -219,7 +219,7 @@ def _steer(steering: _Steering, plane: int, pairs: Any, room: Any) -> None:
     )
 
 
-@inlined
+@pasted
 def _sweep_plane(sweep: _Sweep, plane: int, room: Any, choosing: bool) -> None:
     """Choose by the advantages in the maps, or else add up the sums there."""
     for number in range(len(sweep.scales)):
@@ -258,7 +258,7 @@ def _sweep_plane(sweep: _Sweep, plane: int, room: Any, choosing: bool) -> None:
             forward_rows(middles[0], strips, across, work, spectrum, choosing)
 
 
-@inlined
+@pasted
 def _offer(
     sweep: _Sweep, at: Any, tables: Tables, middle: Any, work: Any, ring: Any
 ) -> None:

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from ...device.kernels import compiled, inlined
+from ...device.kernels import compiled, inlined, pasted
 from ...device.simd import (
     SPLIT,
     VECTOR_LENGTH,
@@ -183,7 +183,7 @@ def real_fft2(
         forward_rows(middle, strips, across, panel, spectrum, adding)
 
 
-@inlined
+@pasted
 def real_filter(
     planes: Any, filtered: Any, spectra: Any, tables: Tables, room: Any
 ) -> None:
