@@ -157,7 +157,6 @@ def stream_guided(
     return GuidedEnergyMax((), sources, salience)
 
 
-@lru_cache(maxsize=12)
 def _blurs(shape: tuple[int, int]) -> Any:
     sigmas = COMMON_SIGMA, SURROUND_SIGMA
     ffts: list[Any] = [gaussian_window(shape, s, np).fft for s in sigmas]
