@@ -145,7 +145,7 @@ def test_a_bad_value_gets_one_short_line(name, value):
         (FORMAT_1[:90], 'not valid JSON'),
         (b'\xff\xd8\xff', 'not valid JSON'),
         ('[]', 'JSON object'),
-        ('{"format_version": 3}', 'upgrade'),
+        ('{"format_version": 4}', 'upgrade'),
         ('{"denoize": true}', "did you mean 'denoise'"),
         ('{"self": 1}', 'Unknown option'),
         ('{"automatic": "limits"}', 'automatic'),

@@ -24,8 +24,8 @@ from .options import (
     Pair,
 )
 
-#: Version 2 added options. `from_dict` sets those that 1 did otherwise.
-FORMAT_VERSION = 2
+#: Later versions added options. `from_dict` sets what earlier ones did.
+FORMAT_VERSION = 3
 #: The options that refer to sources by their place.
 BY_SOURCE = ('reference', *(n for n in OPTIONS if OPTIONS[n].per_source))
 
