@@ -44,6 +44,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         'noise_model': 'noise-aware',
         'colour': 'keep-hue',
         'auto_curves': False,
+        'registration': None,
     },
     'overlay': {
         'directions': (2, 2),
@@ -62,6 +63,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         'noise_model': 'noise-aware',
         'colour': 'per-channel',
         'auto_curves': False,
+        'registration': None,
     },
 }
 
@@ -415,7 +417,9 @@ OPTIONS: dict[str, Option] = {
         'union',
     ),
     'registration': _registered(
-        'How the sources are lined up.', REGISTRATIONS
+        'How the sources are lined up. By default focus aligns separate '
+        'photographs by similarity, and all else follows the headers.',
+        REGISTRATIONS,
     ),
     'transforms': Option(
         'transforms',

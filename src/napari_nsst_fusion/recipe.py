@@ -90,7 +90,7 @@ class Recipe:
     match_exposure: bool = True
     reference: int | None = None
     grid: str | None = None
-    registration: str = 'none'
+    registration: str | None = 'none'
     transforms: tuple[Matrix | None, ...] | None = None
     starts: tuple[Matrix | str | None, ...] | None = None
     suv: bool = False
@@ -149,14 +149,19 @@ class Recipe:
         """
         _check_names(changes)
         options = self.options()
-        if changes.get('preset', self.preset) != self.preset:
-            options |= dict.fromkeys(PRESETS[self.preset])
+        if (preset := changes.get('preset', self.preset)) != self.preset:
+            options |= dict.fromkeys(PRESETS.get(preset, ()))
         kept = [a for a in self.automatic if a.split('.')[0] not in changes]
         if made_for := self.made_for:
             # What is set by hand goes by the order that sources are given in.
             own = tuple(n for n in made_for.options if n not in changes)
             made_for = made_for._replace(options=own)
         return Recipe(automatic=kept, made_for=made_for, **(options | changes))
+
+    @property
+    def registers(self) -> bool:
+        """Whether a registration is chosen; a plan may choose one yet."""
+        return self.registration not in (None, 'none')
 
     def per_source(self, name: str, count: int) -> tuple[Any, ...]:
         """Return an option's value for each source, None where it is unset."""
@@ -248,6 +253,8 @@ class Recipe:
             options.setdefault('match_exposure', False)
             options.setdefault('auto_curves', False)
             options.setdefault('grid', 'reference')
+        if str(version) in ('1', '2'):
+            options.setdefault('registration', 'none')
         automatic = options.pop('automatic', None) or []
         if not isinstance(automatic, list | tuple) or not all(
             str(entry).split('.')[0] in OPTIONS for entry in automatic

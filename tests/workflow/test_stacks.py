@@ -104,3 +104,40 @@ def test_the_command_line_projects_and_scores_by_name(tmp_path, capsys):
     named = ['--stack-axis', 'z', '--plane-axes', 'y', 'x']
     assert not main(['score', source, '--fused', output, *named])
     assert 'out.ome.tif' in capsys.readouterr().out
+
+
+def hand_held(count=3):
+    """Return sharp frames of one scene, each two pixels further along."""
+    noise = np.random.default_rng(0).normal(size=(96, 140))
+    scene = ndimage.gaussian_filter(noise, 1.5)
+    scene = (128 + 30 * scene / scene.std()).clip(0, 255).astype('u1')
+    return [scene[:, 2 * n : 2 * n + 128] for n in range(count)]
+
+
+def test_separate_photographs_are_aligned_unasked(tmp_path):
+    frames = [nf.SpatialImage(frame) for frame in hand_held()]
+    for number, frame in enumerate(frames):
+        nf.write(tmp_path / f'{number}.png', frame)
+    for sources in frames, nf.read(tmp_path):
+        result = nf.fuse_images(sources, preset='focus')
+        assert result.recipe.transforms[2][0][3] == pytest.approx(-4, abs=0.1)
+        assert np.std(result.image.data - frames[0].data) < 1
+        assert result.recipe.for_other_sources().registration is None
+
+
+def test_one_file_and_older_recipes_are_not_aligned():
+    stack = nf.SpatialImage(np.array(hand_held()))
+    assert not nf.fuse_images(stack, preset='focus').recipe.registers
+    older = nf.Recipe.from_dict({'format_version': 2, 'preset': 'focus'})
+    frames = [nf.SpatialImage(frame) for frame in hand_held()]
+    assert not nf.fuse_images(frames, recipe=older).recipe.registers
+
+
+def test_a_blank_photograph_leaves_the_others_aligned():
+    frames = [nf.SpatialImage(frame) for frame in hand_held(2)]
+    frames.append(nf.SpatialImage(np.zeros_like(frames[0].data)))
+    with pytest.warns(nf.FusionWarning, match='Source 3 could not be aligned'):
+        recipe = nf.fuse_images(frames, preset='focus').recipe
+    assert recipe.transforms[1][0][3] == pytest.approx(-2, abs=0.1)
+    with pytest.raises(nf.FusionError, match='Source 3 is blank'):
+        nf.fuse_images(frames, preset='focus', registration='similarity')

@@ -124,6 +124,8 @@ class Alignment:
     resampled: tuple[int, ...]
     #: What an image on the grid inherits from the sources.
     metadata: dict[str, Any]
+    #: The sources on which a registration that was not asked for failed.
+    unregistered: tuple[int, ...] = ()
 
     @cached_property
     def boxes(self) -> tuple[Box, ...]:
@@ -215,7 +217,9 @@ def lay_out(
     return Layout(images, labels, transforms, registration, index, **placed)
 
 
-def align(layout: Layout, *, accept_frames: bool = False) -> Alignment:
+def align(
+    layout: Layout, *, accept_frames: bool = False, must_register: bool = True
+) -> Alignment:
     """Register the sources if asked, and bring them onto the grid lazily."""
     images, labels, reference = layout.images, layout.labels, layout.reference
     if not accept_frames:
@@ -228,6 +232,7 @@ def align(layout: Layout, *, accept_frames: bool = False) -> Alignment:
             Keyword('accept_frames'),
         )
         _check_z_steps([images[i] for i in free], [labels[i] for i in free])
+    failed: list[int] = []
     if layout.registration != 'none':
         transforms = register_all(
             images,
@@ -235,6 +240,7 @@ def align(layout: Layout, *, accept_frames: bool = False) -> Alignment:
             layout.transforms,
             method=layout.registration,
             labels=labels,
+            on_failure=None if must_register else failed.append,
         )
         layout = replace(layout, transforms=transforms)
         if layout.is_union:
@@ -252,7 +258,9 @@ def align(layout: Layout, *, accept_frames: bool = False) -> Alignment:
         if arrays[i] is None:
             raise _no_overlap(labels[i], labels[reference])
     metadata = _grid_metadata(images, unmoved)
-    alignment = Alignment(layout, tuple(arrays), resampled, metadata)
+    alignment = Alignment(
+        layout, tuple(arrays), resampled, metadata, tuple(failed)
+    )
     if layout.is_union and (apart := cut_off(alignment.boxes, reference)):
         others = ' and the sources that join it' * (len(images) > 2)
         raise _no_overlap(labels[apart[0]], labels[reference] + others)

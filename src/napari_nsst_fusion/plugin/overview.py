@@ -121,7 +121,8 @@ def _rough(job: Job, whole: Outline) -> tuple[str, ...]:
     recipe = job.recipe
     known = {
         'ranges': whole.method.keeps_units or _has_limits(recipe, whole),
-        'registration': recipe.registration == 'none' or recipe.transforms,
+        'registration': whole.layout.registration == 'none'
+        or recipe.transforms,
     }
     return tuple(name for name in known if not known[name])
 

@@ -203,7 +203,7 @@ def _fuse(
     labelled: bool,
     amended: Callable[[Plan], Plan] = lambda planned: planned,
 ) -> Array:
-    if recipe.registration != 'none' or any(recipe.transforms or ()):
+    if recipe.registers or any(recipe.transforms or ()):
         raise FusionError(
             'Arrays are fused as they lie; to register or move them, wrap '
             'each in a SpatialImage and call fuse_images.'

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..device.arrays import Array, library
 from ..errors import FusionWarning, Keyword
-from ..geometry.alignment import Layout
+from ..geometry.alignment import Alignment, Layout
 from ..lazy.memory import in_memory
 from ..methods import Method
 from ..options import COMMON_OPTIONS, OPTIONS, Pair
@@ -39,6 +39,16 @@ def idle_options(
             yield FusionWarning(
                 Keyword(name), ' has no effect: ', *reason, '.'
             )
+
+
+def unregistered_frames(alignment: Alignment) -> Iterator[FusionWarning]:
+    if labels := [alignment.layout.labels[i] for i in alignment.unregistered]:
+        more = f' and {len(labels) - 1} more' * (len(labels) > 1)
+        yield FusionWarning(
+            f'{labels[0]}{more} could not be aligned with the frame beside '
+            'it, and is taken to lie where that does; check that the frames '
+            'show one subject, in the order of their depth.'
+        )
 
 
 def given_limits(recipe: Recipe, count: int) -> list[int]:

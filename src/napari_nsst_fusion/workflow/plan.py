@@ -42,8 +42,13 @@ from .matching import (
     recognised,
 )
 from .mosaic import Joins, joins_for, with_extent
-from .notes import blank_sources, given_limits, idle_options
-from .stacks import with_stack_axis
+from .notes import (
+    blank_sources,
+    given_limits,
+    idle_options,
+    unregistered_frames,
+)
+from .stacks import are_photographs, with_stack_axis
 from .survey import Roles, survey
 
 _STACK = ('stack_axis', 'stack_range')
@@ -92,13 +97,24 @@ def outline(images: Any, recipe: Recipe, *, bare: bool = False) -> Outline:
     images, method = listed(images), method_for(recipe)
     if method.fuses_stacks:
         method = method_for(recipe := with_stack_axis(images, recipe))
-    return _outline(method, images if bare else source_images(images, recipe))
+    sources = images if bare else source_images(images, recipe)
+    return _outline(method, sources, bare)
 
 
-def _outline(method: Method, sources: Sequence[SpatialImage]) -> Outline:
+def _outline(
+    method: Method, sources: Sequence[SpatialImage], bare: bool = False
+) -> Outline:
     recipe = method.recipe
     if method.fuses_stacks:
         sources = [turned_like(source, sources[0]) for source in sources]
+    is_placed = bare or any(recipe.for_other_sources().transforms or ())
+    aligns = method.fuses_stacks and not is_placed
+    recipe = recipe.resolved(
+        registration='similarity'
+        if aligns and are_photographs(sources, recipe)
+        else 'none'
+    )
+    method = replace(method, recipe=recipe)
     for name in (name for name in OPTIONS if OPTIONS[name].per_source):
         recipe.per_source(name, len(sources))
     method.check([source.data.dtype for source in sources])
@@ -116,7 +132,7 @@ def _outline(method: Method, sources: Sequence[SpatialImage]) -> Outline:
         reference=recipe.reference,
         plane_axes=recipe.plane_axes,
         transforms=recipe.transforms,
-        registration=recipe.registration,
+        registration=recipe.registration or 'none',
         coplanar=method.fuses_stacks or recipe.stack_axis is not None,
     )
     layout = with_extent(layout, method)
@@ -137,7 +153,11 @@ def plan(images: Any, recipe: Recipe, *, bare: bool = False) -> Plan:
     start, known = _matched_outline(listed(images), recipe, bare)
     method, sources, recipe = start.method, start.sources, start.method.recipe
     layout = _ready_to_align(start, bare)
-    alignment = align(layout, accept_frames=recipe.accept_frames)
+    alignment = align(
+        layout,
+        accept_frames=recipe.accept_frames,
+        must_register='registration' not in recipe.automatic,
+    )
     joins = joins_for(alignment, method)
     alignment = joins.matched(alignment)
     if recipe.match_exposure and method.fuses_stacks and not joins.gains:
@@ -172,6 +192,7 @@ def plan(images: Any, recipe: Recipe, *, bare: bool = False) -> Plan:
     notes = (
         *coverage_notes(coverage, layout),
         *idle_options(recipe, passes),
+        *unregistered_frames(alignment),
         *joins.notes,
         *blank_sources(layout, limits, {i: stored[i] for i in windowed}),
     )

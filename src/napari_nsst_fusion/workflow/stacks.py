@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import FusionError, Keyword
+from ..geometry.extents import lie_apart
 from ..image import SpatialImage
 from ..io.channels import CHANNEL_KEYS
 from ..recipe import Recipe
@@ -111,6 +112,22 @@ def slices_of(
             replace(part, affine=affine, name=name, metadata=metadata)
         )
     return slices
+
+
+def are_photographs(sources: Sequence[SpatialImage], recipe: Recipe) -> bool:
+    """Tell pictures that were taken one by one, and that no header places."""
+    first = sources[0]
+    is_one_file = recipe.stack_axis is not None and not first.metadata.get(
+        'separate_files'
+    )
+    return not is_one_file and all(
+        len(source.axes.removesuffix('s')) == 2
+        and (
+            not source.has_geometry
+            or (source.is_colour and not lie_apart([source], first, [False]))
+        )
+        for source in sources
+    )
 
 
 def with_stack_axis(sources: Sequence[Any], recipe: Recipe) -> Recipe:

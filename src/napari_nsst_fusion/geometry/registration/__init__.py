@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -86,8 +86,13 @@ def register_all(
     *,
     method: str,
     labels: Sequence[str] = (),
+    on_failure: Callable[[int], None] | None = None,
 ) -> list[Any]:
-    """Fill in the missing transforms, but for the reference's own."""
+    """Fill in the missing transforms, but for the reference's own.
+
+    With `on_failure`, an image that cannot be registered is no error. Its
+    index is passed on, and it stays with the image that it was compared with.
+    """
     found, solver = list(transforms), REGISTRATIONS[method].load()
     target, labels = images[reference], labels or source_labels(images)
     step = step_for(target, solver.MAX_VOXELS)
@@ -122,12 +127,7 @@ def register_all(
             )
         return made
 
-    after = range(reference + 1, len(images))
-    for index in (*after, *range(reference - 1, -1, -1)):
-        if found[index] is not None:
-            continue
-        neighbour = index - 1 if index > reference else index + 1
-        anchor = neighbour if solver.CHAINED else reference
+    def motion(anchor: int, index: int) -> np.ndarray:
         pair = f'{labels[index]} to {labels[anchor]}'
         _check_alike(local[anchor], local[index], method, pair)
         matrix = solver.solve(copies(anchor), copies(index))
@@ -138,9 +138,22 @@ def register_all(
             )
         finest = copies(anchor)[-1], copies(index)[-1]
         if is_checked(method) and not is_clearly_better(*finest, matrix):
+            return np.eye(4)
+        return frame @ matrix @ np.linalg.inv(frame)
+
+    after = range(reference + 1, len(images))
+    for index in (*after, *range(reference - 1, -1, -1)):
+        if found[index] is not None:
+            continue
+        neighbour = index - 1 if index > reference else index + 1
+        anchor = neighbour if solver.CHAINED else reference
+        try:
+            matrix = motion(anchor, index)
+        except FusionError:
+            if on_failure is None:
+                raise
+            on_failure(index)
             matrix = np.eye(4)
-        else:
-            matrix = frame @ matrix @ np.linalg.inv(frame)
         found[index] = matrix @ checked_transform(found[anchor])
     return found
 

@@ -96,15 +96,16 @@ def _stacked(name: str, paths: list[Path]) -> SpatialImage:
             stack, shape, stack.dtype, (1, *shape[1:]), stack.sources
         )
     is_colour = data.shape[-1] > 1
+    metadata = first.metadata | {'separate_files': True}
+    if axis == 'z' and first.has_geometry:
+        metadata['z_step_unknown'] = True
     return replace(
         first,
         data=data if is_colour else data[..., 0],
         axes=axis + first.axes.removesuffix('s') + 's' * is_colour,
         affine=_deepened(first) if axis == 'z' else first.affine,
         name=name,
-        metadata=first.metadata | {'z_step_unknown': True}
-        if axis == 'z' and first.has_geometry
-        else first.metadata,
+        metadata=metadata,
     )
 
 

@@ -59,7 +59,9 @@ _HELP = {
     'finest pixels.',
 }
 #: The options that choosing a preset sets.
-_GOVERNED = {name for preset in PRESETS.values() for name in preset}
+_GOVERNED = {name for preset in PRESETS.values() for name in preset} - {
+    *_ALIGNMENT
+}
 
 
 class OptionPanel(QWidget):
@@ -86,7 +88,7 @@ class OptionPanel(QWidget):
         #: What a preset that was chosen for a stack has replaced.
         self._displaced: dict[str, Any] = {}
         self._set(Recipe(colormap=COLORMAPS[0]).options())
-        self['tints'] = _FOR_MR
+        self['tints'], self['registration'] = _FOR_MR, None
         self.widgets['preset'].changed.connect(self._on_preset)
 
     def __getitem__(self, name: str) -> Any:
@@ -320,7 +322,8 @@ class OptionPanel(QWidget):
 
 
 def _choices(name: str) -> dict[str, str | None]:
-    unset = {'auto': None} if getattr(Recipe(), name) is None else {}
+    defaults = [getattr(Recipe(preset), name) for preset in PRESETS]
+    unset = {'auto': None} if None in defaults else {}
     return {**unset, **{choice: choice for choice in OPTIONS[name].choices}}
 
 

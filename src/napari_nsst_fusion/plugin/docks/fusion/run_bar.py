@@ -105,7 +105,7 @@ def _work(job: Job, size: ResultSize) -> float:
 
 def _unregistered(job: Job) -> int:
     recipe = job.recipe
-    if recipe.registration == 'none':
+    if not recipe.registers:
         return 0
     count = max(len(job.sources), 2)
     return (recipe.transforms or (None,) * count).count(None) - 1

@@ -101,7 +101,7 @@ class TransformTool:
 
     def _set_start(self, row: Any, start: Matrix | str | None) -> None:
         options = self.settings.options
-        if start and options['registration'] == 'none':
+        if start and options['registration'] in (None, 'none'):
             options['registration'] = 'rigid'
         row.set_start(start)
 
@@ -151,7 +151,7 @@ def _between_files(layers: Sequence[Any], job: Job, index: int) -> np.ndarray:
             'choose another source.'
         )
     found = recipe.per_source('transforms', len(sources))[index]
-    if found is None and recipe.registration != 'none':
+    if found is None and recipe.registers:
         raise FusionError(
             'The sources are not registered yet; wait for the preview, or '
             'press Fuse.'
