@@ -19,7 +19,6 @@ PROJECT = tomllib.loads((ROOT / 'pyproject.toml').read_text('utf-8'))[
 REQUIRED = [Requirement(line) for line in PROJECT['dependencies']]
 #: Imported only when a user asks for what the extra of that name provides.
 OPTIONAL_MODULES = {
-    'bioio': 'microscopy',
     'cupy': 'gpu',
     'distributed': 'cluster',
 }

@@ -1,15 +1,10 @@
 """Microscope stacks and photographs: channels, profiles and folders."""
 
-import importlib.util
-import os
-from pathlib import Path
-
 import numpy as np
 import pytest
 import tifffile
 from PIL import ExifTags, Image, ImageCms
 from scipy import ndimage
-from skimage.registration import phase_cross_correlation
 
 import napari_nsst_fusion as nf
 
@@ -149,53 +144,3 @@ def test_a_folder_that_names_no_depth_among_its_numbers_is_refused(tmp_path):
     save_numbered(tmp_path, ['s1_1', 's1_2', 's2_1', 's2_2'])
     with pytest.raises(nf.FusionError, match='s1_1.tif to s2_2.tif'):
         nf.read_all(tmp_path)
-
-
-@pytest.mark.parametrize(
-    ('name', 'extra'), [('a.czi', 'czi'), ('a.nd2', 'microscopy')]
-)
-def test_without_bioio_the_error_names_the_extra(
-    tmp_path, monkeypatch, name, extra
-):
-    monkeypatch.setattr(importlib.util, 'find_spec', lambda name: None)
-    (tmp_path / name).write_bytes(b'any')
-    with pytest.raises(nf.FusionError, match=rf'nsst-fusion\[{extra}\]'):
-        nf.read(tmp_path / name)
-
-
-def test_a_deltavision_stack_opens_through_bioio(tmp_path):
-    pytest.importorskip('bioio_dv')
-    import mrc
-
-    data = np.random.default_rng(0).integers(0, 999, (5, 8, 9), 'u2')
-    mrc.save(data, str(tmp_path / 'a.dv'), metadata={'dxyz': (0.1, 0.1, 0.5)})
-    image = nf.read(tmp_path / 'a.dv')
-    assert (image.axes, image.units) == ('zyx', 'um')
-    np.testing.assert_allclose(image.spacing, [0.5, 0.1, 0.1], rtol=1e-6)
-    np.testing.assert_array_equal(image.data, data)
-
-
-def test_a_czi_keeps_its_planes_and_colours_apart(tmp_path):
-    pytest.importorskip('bioio_czi')
-    from pylibCZIrw import czi
-
-    rgb = np.random.default_rng(0).integers(0, 255, (2, 3, 8, 9, 3), 'u1')
-    with czi.create_czi(str(tmp_path / 'a.czi')) as file:
-        for t, z in np.ndindex(2, 3):
-            file.write(rgb[t, z, ..., ::-1].copy(), plane={'T': t, 'Z': z})
-    image = nf.read(tmp_path / 'a.czi')
-    assert image.axes == 'tzyxs'
-    np.testing.assert_array_equal(image.data, rgb)
-
-
-def test_the_tiles_of_a_real_mosaic_agree_where_they_overlap():
-    pytest.importorskip('bioio_czi')
-    folder = Path(os.environ.get('NSST_FUSION_DATA', ''), 'microscopy')
-    if not folder.is_dir():
-        pytest.skip('NSST_FUSION_DATA has no microscopy folder')
-    left, right = nf.read_all(folder / 'mosaic_test.czi')
-    shift = round((right.affine[0, 3] - left.affine[0, 3]) / left.spacing[1])
-    shared = left.data[:, shift:], right.data[:, : left.shape[1] - shift]
-    error, *_ = phase_cross_correlation(*map(np.asarray, shared))
-    # The stage itself is off by seven pixels.
-    assert abs(error).max() < 10

@@ -21,6 +21,11 @@ MAX_FILES = 100_000
 MAX_DECODED_BYTES = 2**32
 
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+#: Failures that say nothing about the file.
+_OF_THE_SYSTEM = (
+    *(errno.EIO, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ESTALE),
+    *(errno.ETIMEDOUT, errno.ENOTCONN, errno.EHOSTDOWN, *_FULL),
+)
 _LOSSES: ContextVar[list[str] | None] = ContextVar('losses', default=None)
 
 
@@ -51,10 +56,22 @@ def collected_losses() -> Iterator[list[str]]:
 
 
 def damaged(path: Path, cause: object) -> FusionError:
-    detail = ' '.join(str(cause).split())[:160].rstrip('.')
     return FusionError(
-        f'{path} is truncated or damaged ({detail}); copy or export it again.'
+        f'{path} is truncated or damaged ({_detail(cause)}); copy or export '
+        'it again.'
     )
+
+
+def unsupported(what: object, cause: object) -> FusionError:
+    return FusionError(
+        f'{what} is of a kind that cannot be read ({_detail(cause)}); export '
+        'it in another format, such as OME-TIFF.'
+    )
+
+
+def _detail(cause: object) -> str:
+    text = ' '.join(str(cause).split()) or type(cause).__name__
+    return text[:160].rstrip('.')
 
 
 def exists(path: Path) -> FusionError:
@@ -103,8 +120,33 @@ def reading(path: Path) -> Iterator[None]:
         raise FusionError(
             f'{error.filename or path} may not be read; check its permissions.'
         ) from None
+    except NotImplementedError as error:
+        raise unsupported(path, error) from error
     except Exception as error:
-        raise damaged(path, str(error) or type(error).__name__) from error
+        if isinstance(error, OSError) and error.errno in _OF_THE_SYSTEM:
+            raise FusionError(
+                f'{path} cannot be read now ({error.strerror}); check its '
+                'disk or connection, and try again.'
+            ) from error
+        raise damaged(path, error) from error
+
+
+@contextmanager
+def interpreting(what: object) -> Iterator[None]:
+    """Blame the reader, and not the file, once that is known to be whole."""
+    try:
+        yield
+    except (
+        FusionError,
+        Cancelled,
+        ImportError,
+        MemoryError,
+        OSError,
+        Warning,
+    ):
+        raise
+    except Exception as error:
+        raise unsupported(what, error) from error
 
 
 @contextmanager

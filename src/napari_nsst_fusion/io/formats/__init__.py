@@ -103,15 +103,12 @@ DICOM = Format(
     check_holds=_deferred('dicom:check_holds'),
     check_replaceable=_deferred('dicom:check_replaceable'),
 )
-#: The module of the bioio plugin that reads each ending.
-BIOIO_PLUGINS = {
-    '.czi': 'bioio_czi',
-    '.nd2': 'bioio_nd2',
-    '.lif': 'bioio_lif',
-    '.dv': 'bioio_dv',
-    '.r3d': 'bioio_dv',
-}
-BIOIO = Format('bioio', (*BIOIO_PLUGINS,), _deferred('bioio_files:read_all'))
+CZI = Format('CZI', ('.czi',), _deferred('vendor.zeiss:read_all'))
+ND2 = Format('ND2', ('.nd2',), _deferred('vendor.nikon:read_all'))
+LIF = Format('LIF', ('.lif',), _deferred('vendor.leica:read_all'))
+DELTAVISION = Format(
+    'DeltaVision', ('.dv', '.r3d'), _deferred('vendor.deltavision:read_all')
+)
 PICTURE_FOLDER = Format(
     'Folder of pictures',
     (),
@@ -122,6 +119,6 @@ PICTURE_FOLDER = Format(
 # In this order they are asked whether they recognise a folder.
 for _record in (
     *(NIFTI, MGH, MINC, NRRD, METAIMAGE, TIFF, OME_ZARR),
-    *(PNG, JPEG, GIF, BMP, DICOM, BIOIO, PICTURE_FOLDER),
+    *(PNG, JPEG, GIF, BMP, DICOM, CZI, ND2, LIF, DELTAVISION, PICTURE_FOLDER),
 ):
     register_format(_record)
