@@ -435,6 +435,47 @@ def test_patient_details_stay_in_the_file(text, save_series):
     assert b'x-40771' not in everything
 
 
+@pytest.mark.parametrize(
+    ('patient', 'text', 'kept'),
+    [
+        ('Øster^Åse', 't2_tse_sag Oester, Aase', 't2 tse sag'),
+        ('Petrov^Ivan', 'ПЕТРОВ FDG 2.5 mm', 'FDG 2.5 mm'),
+        ('', 'FLAIR 4 Mar 61 b1961', 'FLAIR'),
+        ('', 'T1 4.3.5mm', 'T1'),
+        ('', 'T1 Ⓐⓝⓝ', 'T1'),
+        ('', 'T1 A.B.\\second value', 'T1'),
+        ('Lung^Mei=龍^美', 'CT LUNG', ''),
+        ('Doe^Jo', 't1_mprage_sag', 't1_mprage_sag'),
+    ],
+)
+def test_only_safe_words_of_a_description_are_kept(
+    patient, text, kept, save_slice
+):
+    path = save_slice(
+        'a',
+        1,
+        SpecificCharacterSet='ISO_IR 192',
+        PatientName=patient,
+        SeriesDescription=text,
+    )
+    assert dicom.read(path).name == f'CT 2 {kept}'.strip()
+    with pytest.raises(FusionError) as error:
+        dicom.read(path, 'MR')
+    assert f'2 ({f"CT {kept}".strip()}, 1 slice)' in str(error.value)
+
+
+def test_a_series_is_chosen_by_its_whole_description(save_series, tmp_path):
+    save_series([0, 1], SeriesDescription='Head Br40')
+    save_series(
+        [0, 1, 2],
+        SeriesDescription='Head Br64',
+        SeriesInstanceUID='1.5',
+        SeriesNumber=3,
+    )
+    for choice in 'head br64', 'CT 3 Head Br64':
+        assert dicom.read(tmp_path, choice).shape[0] == 3
+
+
 def test_data_is_lazy_and_named_by_its_files(save_series, save_slice):
     folder = save_series([0, 1])
     save_slice('scan/last', 20, 2)

@@ -112,6 +112,28 @@ CASES = {
         },
         suv(1800),
     ),
+    'Siemens decay time': (
+        {
+            'Manufacturer': 'Siemens Healthineers',
+            'private': {0x00711022: ('DT', '20240229104743')},
+        },
+        suv(1800),
+    ),
+    'Siemens decay time in another block, with no maker': (
+        {
+            'private': {
+                0x00710011: ('LO', 'SIEMENS MED PT'),
+                0x00711122: ('DT', '20240229104743'),
+            },
+        },
+        suv(1800),
+    ),
+    'acquired at the series time': ({'FrameReferenceTime': 1e6}, suv()),
+    'mouse': (
+        {'PatientWeight': 0.025, 'RadionuclideTotalDose': 7.5},
+        suv() * (25 / GRAMS) * (300 / 7.5),
+    ),
+    'low dose': ({'RadionuclideTotalDose': 2e7}, suv() * 15),
     'enhanced': (
         {
             'DecayCorrection': None,
@@ -226,6 +248,17 @@ def test_other_kinds_of_suv(kind, sex, kilograms, save_pet):
     [
         ({'PatientWeight': None}, r'PatientWeight \(0010,1030\)'),
         ({'PatientWeight': 0}, 'PatientWeight'),
+        ({'PatientWeight': 1}, 'PatientWeight.*implausible'),
+        ({'PatientWeight': 812}, 'PatientWeight.*implausible'),
+        ({'PatientWeight': 1.8}, 'high for its PatientWeight'),
+        ({'RadionuclideTotalDose': 20}, 'TotalDose.*low.*mCi'),
+        ({'RadionuclideTotalDose': 8.1e6}, 'TotalDose.*low.*mCi'),
+        ({'RadionuclideTotalDose': 300_000}, 'TotalDose.*low'),
+        ({'RadionuclideTotalDose': 8100}, 'TotalDose.*high'),
+        (
+            {'CorrectedImage': None, 'AttenuationCorrected': 'NO'},
+            'AttenuationCorrected',
+        ),
         ({'RadionuclideTotalDose': None}, 'RadionuclideTotalDose'),
         ({'RadionuclideHalfLife': None}, 'RadionuclideHalfLife'),
         ({'RadionuclideHalfLife': 282_276}, 'StartDateTime'),
@@ -270,6 +303,35 @@ def test_lazy_stays_lazy_and_no_file_is_opened(save_pet):
     assert hasattr(nf.to_suv(pet).data, 'dask')
     assert isinstance(nf.to_suv(loaded).data, np.ndarray)
     assert nf.to_suv(pet).data.dtype == np.float32
+
+
+def test_one_bed_at_the_series_time_does_not_make_it_the_start(save_pet):
+    for z, time in enumerate(['111743', '112743']):
+        folder = save_pet(
+            z,
+            Manufacturer='GE',
+            SeriesTime='112743',
+            AcquisitionTime=time,
+            FrameReferenceTime=600_000 * z,
+        )
+    np.testing.assert_allclose(nf.to_suv(nf.read(folder)).data, suv(), 1e-4)
+
+
+def test_enhanced_frames_have_their_own_times(save_pet):
+    frame, content = Dataset(), Dataset()
+    content.FrameAcquisitionDateTime = '20240229114743'
+    content.FrameAcquisitionDuration = 120_000.0
+    frame.FrameContentSequence = [content]
+    classic = 'CorrectedImage', 'DecayCorrection', 'ActualFrameDuration'
+    folder = save_pet(
+        **dict.fromkeys(classic),
+        AttenuationCorrected='YES',
+        DecayCorrected='NO',
+        PerFrameFunctionalGroupsSequence=[frame],
+    )
+    np.testing.assert_allclose(
+        nf.to_suv(nf.read(folder)).data, uncorrected(5400, 120), rtol=1e-4
+    )
 
 
 def test_each_bed_and_frame_has_its_own_factor(save_pet):

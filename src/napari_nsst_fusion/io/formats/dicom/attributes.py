@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ _FUNCTIONAL_GROUPS = (
     'MRArterialSpinLabelingSequence',
     'MRDiffusionSequence',
     'DiffusionGradientDirectionSequence',
+    'UnassignedSharedConvertedAttributesSequence',
+    'UnassignedPerFrameConvertedAttributesSequence',
 )
 _GROUP_TAGS = {datadict.keyword_dict[name] for name in _FUNCTIONAL_GROUPS}
 #: Private attributes, by how the manufacturer's name starts. They go by tag,
@@ -36,9 +39,10 @@ _PRIVATE_TAGS = {
         'mosaic tiles': 0x0019100A,
         'b-value': 0x0019100C,
         'gradient': 0x0019100E,
+        'decay time': 0x00711022,
     },
     'GE': {
-        'scan time': 0x0009100D,
+        'decay time': 0x0009100D,
         'complex part': 0x0043102F,
         'b-value': 0x00431039,
         'gradient x': 0x001910BB,
@@ -75,6 +79,13 @@ class Attributes:
         """Return a private attribute, if this frame's vendor defines it."""
         tag = _PRIVATE_TAGS.get(self.vendor, {}).get(name)
         return self._value(tag) if tag else None
+
+    def by_creator(self, creator: str, group: int, element: int) -> Any:
+        """Return a private attribute, whichever block and vendor has it."""
+        for _, ds in self._datasets:
+            with suppress(KeyError):
+                return ds.get_private_item(group, element, creator).value
+        return None
 
     def values(self, keyword: str) -> list[Any]:
         return as_list(self.get(keyword))

@@ -5,7 +5,6 @@ Nothing that is returned holds a patient's name, ID or dates.
 
 from __future__ import annotations
 
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,10 +19,11 @@ from ....errors import FusionError
 from ... import annotation, faults
 from ...storage.sources import Source
 from .attributes import Attributes, as_list, frames_of
-from .patients import PATIENT_KEY, patient_of
+from .descriptions import description_of, safe_description
+from .patients import PATIENT_KEY, digest, patient_of
 from .pixels import PIXEL_KEYWORDS, PixelFile
 from .scales import Scale, mappings_of, scale_of
-from .suv_headers import suv_factor
+from .suv_headers import FrameFactors, suv_factors
 
 #: Where derived series keep their recipe: group, creator and element.
 NOTE_TAG = (0x0071, 'napari-nsst-fusion', 0x01)
@@ -60,13 +60,6 @@ _LOSSY_SYNTAXES = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
 #: DICOM's own terms for MR images that share a series and a place.
 _MR_PARTS = {'P', 'PHASE', 'R', 'REAL', 'I', 'IMAGINARY', 'WATER', 'FAT'}
 _MR_PARTS |= {'W', 'F', 'IP', 'OP', 'IN_PHASE', 'OUT_PHASE', 'OPP_PHASE'}
-_IDENTIFIERS = (
-    'PatientName',
-    'PatientID',
-    'OtherPatientIDs',
-    'PatientBirthDate',
-    'AccessionNumber',
-)
 
 
 @dataclass(frozen=True)
@@ -75,7 +68,10 @@ class Series:
 
     uid: str
     number: str
+    #: Only its words that name no person.
     description: str
+    #: Of the whole description, by which a user may still choose the series.
+    description_digest: str
     metadata: dict[str, Any]
 
 
@@ -95,8 +91,8 @@ class Slice:
     spacing: tuple[float, ...] | None
     thickness: float | None
     scale: Scale
-    #: For PET and SPECT, the factor to SUV or the reason that there is none.
-    suv_factor: float | str | None
+    #: For PET and SPECT only.
+    suv: FrameFactors | None
     #: Slices that differ in this, such as echoes, form separate images.
     part: tuple[Any, ...]
     #: What may tell the volumes of one image apart, such as the b-value.
@@ -220,21 +216,10 @@ def _series(
     return Series(
         series_uid,
         str(int(first.number('SeriesNumber') or 0)),
-        _description(ds),
+        safe_description(first),
+        digest(description_of(first).casefold()),
         metadata | annotation.metadata_in(stored_note(ds)),
     )
-
-
-def _description(ds: Dataset) -> str:
-    """Return the series description, unless it names the patient."""
-    text = ' '.join(str(ds.get('SeriesDescription') or '').split())
-    words = re.findall(r'[^\W_]+', text.casefold())
-    for keyword in _IDENTIFIERS:
-        value = str(ds.get(keyword) or '').casefold()
-        for word in re.findall(r'[^\W_]{2,}', value):
-            if word in words or (len(word) > 3 and word in ''.join(words)):
-                return ''
-    return text
 
 
 def _slices(ds: Dataset, file: PixelFile, series: Series) -> Iterator[Slice]:
@@ -265,7 +250,7 @@ def _slices(ds: Dataset, file: PixelFile, series: Series) -> Iterator[Slice]:
             spacing=None if spacing is None else tuple(spacing),
             thickness=abs(thickness) if thickness else None,
             scale=scale,
-            suv_factor=suv_factor(frame, scale) if is_emission else None,
+            suv=suv_factors(frame, scale) if is_emission else None,
             part=(scale.units, *_part(frame, index)),
             labels=_labels(frame),
             clocks=tuple(_for_frame(frame.get(c), index) for c in CLOCKS),

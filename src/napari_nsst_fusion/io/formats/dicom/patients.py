@@ -84,21 +84,21 @@ def patient_of(frame: Attributes) -> Patient:
     birth = birth if birth > _LAST_DEFAULT_BIRTH else ''
     # A name may be given in up to three scripts, of which the first is used.
     name = str(frame.get('PatientName') or '').lstrip('=').split('=')[0]
-    words = _words(' '.join(name.split('^')[:2]))
+    words = words_of(' '.join(name.split('^')[:2]))
     return Patient(
-        identifier=_digest(
-            ''.join(_words(frame.get('PatientID'))).lstrip('0')
+        identifier=digest(
+            ''.join(words_of(frame.get('PatientID'))).lstrip('0')
         ),
-        issuer=_digest(''.join(_words(frame.get('IssuerOfPatientID')))),
-        birth_year=_digest(birth[:4]),
+        issuer=digest(''.join(words_of(frame.get('IssuerOfPatientID')))),
+        birth_year=digest(birth[:4]),
         # Anonymisers that keep only the year write the first of January.
-        birth_date='' if birth.endswith('0101') else _digest(birth),
-        words=frozenset(_digest(_consonants(word)) for word in words),
-        initials=frozenset(_digest(word[0]) for word in words),
+        birth_date='' if birth.endswith('0101') else digest(birth),
+        words=frozenset(digest(_consonants(word)) for word in words),
+        initials=frozenset(digest(word[0]) for word in words),
     )
 
 
-def _words(value: object) -> list[str]:
+def words_of(value: object) -> list[str]:
     """Split text, less its case and accents; a placeholder has no words."""
     text = unicodedata.normalize('NFKD', str(value or '').casefold())
     text = ''.join(c for c in text if not unicodedata.combining(c))
@@ -115,7 +115,7 @@ def _consonants(word: str) -> str:
     return re.sub(r'(\D)\1+', r'\1', word[0] + rest) + '.'
 
 
-def _digest(text: str) -> str:
+def digest(text: str) -> str:
     return text and hashlib.sha256(text.encode()).hexdigest()
 
 

@@ -14,6 +14,7 @@ from ....lazy.execution import report
 from .finding import dicom_files
 from .grouping import split_into_stacks
 from .headers import BadFile, Slice, read_slices
+from .patients import digest
 from .volumes import to_image
 
 _LISTED_SERIES = 40
@@ -45,7 +46,12 @@ class _Choice:
         series = self.stack[0].series
         names = [self.key, self.name, self.modality, series.description]
         names += [series.number, series.uid]
-        return wanted.casefold() in [name.casefold() for name in names]
+        wanted = wanted.casefold()
+        typed = wanted.removeprefix(f'{self.modality} {self.key} '.casefold())
+        return (
+            wanted in [name.casefold() for name in names]
+            or digest(typed) == series.description_digest
+        )
 
     def image(self, path: Path) -> SpatialImage:
         if self.fault:

@@ -7,6 +7,8 @@ message quotes a weight, a dose or a time.
 from __future__ import annotations
 
 import math
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -24,6 +26,21 @@ _IN_BECQUERELS = 'export the series in Bq/ml'
 _MAX_MEGABECQUERELS = 1e4
 _MAX_KILOGRAMS = 1000
 _MAX_METRES = 3
+#: From a young mouse to a horse. Scanners are given 1 kg for no weight.
+_KILOGRAMS, _PLACEHOLDER_KILOGRAMS = (0.005, 500), 1
+#: Total-body scanners get by with 0.37 MBq/kg. A dose in mCi gives 0.1.
+_MIN_MEGABECQUERELS_PER_KG = 0.2
+#: For anyone over the second number of kg, a bare dose up to this is in mCi.
+_MAX_MILLICURIES, _CHILD_KILOGRAMS = 25, 20
+#: The most MBq in a PET: a rat's, and so much more for each kg.
+_MAX_DOSE, _MAX_DOSE_PER_KG = 100, 60
+#: Where Siemens and GE state the time that they corrected to.
+_DECAY_TIMES = ('SIEMENS MED PT', 0x0071, 0x22), ('GEMS_PETD_01', 0x0009, 0x0D)
+#: Enhanced PET has a yes or no for each term of CorrectedImage.
+_CORRECTIONS = {
+    'ATTN': 'AttenuationCorrected',
+    'DCAL': 'SensitivityCalibrated',
+}
 #: A dynamic scan starts at most this many seconds before the injection.
 _MAX_LEAD = 600
 #: No scan is made later than this after the injection.
@@ -49,10 +66,30 @@ class _Unusable(Exception):
         super().__init__(f'{cause}; {remedy}')
 
 
-def suv_factor(frame: Attributes, scale: Scale) -> float | str:
-    """Return the factor, or else the cause and remedy of its absence."""
+@dataclass(frozen=True, repr=False)
+class FrameFactors:
+    """Each is a factor, or else the cause and remedy of its absence."""
+
+    factor: float | str
+    #: None unless the frame began at the series' time. If all frames did,
+    #: this holds, whatever their reference times say.
+    at_series_time: float | str | None
+
+
+def suv_factors(frame: Attributes, scale: Scale) -> FrameFactors:
+    at_series_time = None
+    with suppress(_Unusable, ValueError):
+        series = _moment(frame, 'SeriesDate', 'SeriesTime')
+        if series and abs(_acquired(frame) - series) <= _SAME_TIME:
+            at_series_time = _factor_or_fault(frame, scale, series)
+    return FrameFactors(_factor_or_fault(frame, scale, None), at_series_time)
+
+
+def _factor_or_fault(
+    frame: Attributes, scale: Scale, start: float | None
+) -> float | str:
     try:
-        return _factor(frame, scale)
+        return _factor(frame, scale, start)
     except _Unusable as error:
         return str(error)
     except (ValueError, TypeError, ArithmeticError):
@@ -60,7 +97,7 @@ def suv_factor(frame: Attributes, scale: Scale) -> float | str:
         return 'its dose, weight or times are malformed; export it again'
 
 
-def _factor(frame: Attributes, scale: Scale) -> float:
+def _factor(frame: Attributes, scale: Scale, start: float | None) -> float:
     units = scale.units
     if units is None:
         raise _lacks('Units')
@@ -69,14 +106,18 @@ def _factor(frame: Attributes, scale: Scale) -> float:
             f"its {_name('RescaleIntercept')} is not 0, as a PET's must be",
             'export the original series',
         )
+    if frame.get('CorrectedImage') or frame.get('AttenuationCorrected'):
+        _check_corrected(frame)
     if units.startswith('SUV '):
         return _weight(frame) / _normalising_size(frame, units)
-    if frame.get('CorrectedImage'):
-        _check_corrected(frame)
     if units == 'counts' and (factor := _philips_factor(frame, 'SUV factor')):
+        if frame.get('PatientWeight'):
+            # The scanner's factor is as wrong as the weight that it was given.
+            _weight(frame)
         return factor
     becquerels_per_ml = _activity_factor(frame, units)
-    return becquerels_per_ml * 1000 * _weight(frame) / _decayed_dose(frame)
+    grams = 1000 * _weight(frame)
+    return becquerels_per_ml * grams / _decayed_dose(frame, start)
 
 
 def _normalising_size(frame: Attributes, units: str) -> float:
@@ -122,16 +163,24 @@ def _activity_factor(frame: Attributes, units: str) -> float:
             return stated
         factor /= _duration(frame)
     _check_corrected(frame)
-    if 'DCAL' not in frame.values('CorrectedImage'):
+    if not _is_corrected(frame, 'DCAL'):
         factor *= _positive(frame, 'DoseCalibrationFactor')
     pixel_area = math.prod(_required(frame, 'PixelSpacing'))
     return factor * 1000 / (pixel_area * _positive(frame, 'SliceThickness'))
 
 
+def _is_corrected(frame: Attributes, term: str) -> bool:
+    if answer := frame.get(_CORRECTIONS[term]):
+        return answer == 'YES'
+    return term in frame.values('CorrectedImage')
+
+
 def _check_corrected(frame: Attributes) -> None:
-    if 'ATTN' not in frame.values('CorrectedImage'):
+    if not _is_corrected(frame, 'ATTN'):
+        keyword = _CORRECTIONS['ATTN']
+        keyword = keyword if frame.get(keyword) else 'CorrectedImage'
         raise _Unusable(
-            f'its {_name("CorrectedImage")} names no attenuation correction',
+            f'its {_name(keyword)} names no attenuation correction',
             'open the corrected series',
         )
 
@@ -142,25 +191,52 @@ def _philips_factor(frame: Attributes, name: str) -> float:
 
 def _weight(frame: Attributes) -> float:
     weight = _positive(frame, 'PatientWeight')
-    return weight / 1000 if weight > _MAX_KILOGRAMS else weight
+    weight /= 1000 if weight > _MAX_KILOGRAMS else 1
+    least, most = _KILOGRAMS
+    if not least <= weight <= most or weight == _PLACEHOLDER_KILOGRAMS:
+        raise _Unusable(f'its {_name("PatientWeight")} is implausible', _FIX)
+    return weight
 
 
-def _decayed_dose(frame: Attributes) -> float:
+def _dose(frame: Attributes, tracer: Attributes) -> float:
+    """Return the injected Bq, unless they do not suit the weight."""
+    stated = _positive(tracer, 'RadionuclideTotalDose')
+    megabecquerels = stated if stated < _MAX_MEGABECQUERELS else stated / 1e6
+    weight = _weight(frame)
+    is_low = megabecquerels < _MIN_MEGABECQUERELS_PER_KG * weight or (
+        stated <= _MAX_MILLICURIES and weight > _CHILD_KILOGRAMS
+    )
+    # SPECT also follows therapy, with far higher doses.
+    is_high = frame.get('Modality') == 'PT' and (
+        megabecquerels > _MAX_DOSE + _MAX_DOSE_PER_KG * weight
+    )
+    if is_low or is_high:
+        raise _Unusable(
+            f'its {_name("RadionuclideTotalDose")} is implausibly '
+            f'{"low" if is_low else "high"} for its {_name("PatientWeight")}',
+            f'{_FIX} to Bq (not mCi) and kg',
+        )
+    return megabecquerels * 1e6
+
+
+def _decayed_dose(frame: Attributes, start: float | None) -> float:
     """Return the dose in Bq, at the time that the frame's values are for."""
     tracers = _required(frame, 'RadiopharmaceuticalInformationSequence')
     if len(tracers) > 1:
         raise _Unusable('it lists several tracers', 'export it as SUV')
     tracer = Attributes(tracers, frame.vendor)
-    dose = _positive(tracer, 'RadionuclideTotalDose')
-    dose *= 1e6 if dose < _MAX_MEGABECQUERELS else 1
+    dose = _dose(frame, tracer)
     # Enhanced PET has DecayCorrected in place of DecayCorrection.
-    is_enhanced = frame.get('DecayCorrected') == 'YES'
-    correction = 'START' if is_enhanced else frame.get('DecayCorrection')
+    correction = frame.get('DecayCorrection') or (
+        {'YES': 'START', 'NO': 'NONE'}.get(frame.get('DecayCorrected'))
+    )
     if correction == 'ADMIN':
         return dose
     half_life = _half_life(tracer)
     if correction == 'START':
-        moment = _corrected_to(frame, half_life)
+        moment = (
+            _stated_start(frame) or start or _worked_back(frame, half_life)
+        )
     elif correction == 'NONE':
         moment = _acquired(frame) + _mean_activity_time(frame, half_life)
     else:
@@ -178,11 +254,18 @@ def _half_life(tracer: Attributes) -> float:
     return _positive(tracer, 'RadionuclideHalfLife')
 
 
-def _corrected_to(frame: Attributes, half_life: float) -> float:
-    """Return the start time to which the scanner corrected for decay."""
-    stated = frame.get('DecayCorrectionDateTime') or frame.private('scan time')
-    if stated:
-        return _seconds(frame, stated)
+def _stated_start(frame: Attributes) -> float | None:
+    """Return the time that the scanner says it corrected to, if it does."""
+    candidates = (
+        *(frame.by_creator(*place) for place in _DECAY_TIMES),
+        frame.private('decay time'),
+        frame.get('DecayCorrectionDateTime'),
+    )
+    return next((_seconds(frame, text) for text in candidates if text), None)
+
+
+def _worked_back(frame: Attributes, half_life: float) -> float:
+    """Return the start of the scan, from a frame's own times."""
     acquired, offset = _acquired(frame), frame.number('FrameReferenceTime')
     series = _moment(frame, 'SeriesDate', 'SeriesTime')
     can_work_back = offset is not None and frame.get('ActualFrameDuration')
@@ -233,10 +316,13 @@ def _since_injection(
 
 
 def _duration(frame: Attributes) -> float:
-    return _positive(frame, 'ActualFrameDuration') / 1000
+    enhanced = frame.number('FrameAcquisitionDuration')
+    return (enhanced or _positive(frame, 'ActualFrameDuration')) / 1000
 
 
 def _acquired(frame: Attributes) -> float:
+    if stated := frame.get('FrameAcquisitionDateTime'):
+        return _seconds(frame, stated)
     acquired = _moment(frame, 'AcquisitionDate', 'AcquisitionTime')
     if acquired is not None:
         return acquired

@@ -66,13 +66,16 @@ def _metadata(stack: list[Slice], layout: Layout) -> dict[str, Any]:
     if first.scale.units:
         metadata['value_units'] = first.scale.units
     metadata |= first.series.metadata | layout.metadata
-    if first.suv_factor is not None and first.scale.units != SUV_UNITS:
+    if first.suv is not None and first.scale.units != SUV_UNITS:
         metadata[SUV_KEY] = _suv_factors(layout, metadata)
     return metadata
 
 
 def _suv_factors(layout: Layout, metadata: dict[str, Any]) -> SuvFactors:
-    found: Any = [[one.suv_factor for one in frame] for frame in layout.slices]
+    own: Any = [[one.suv for one in frame] for frame in layout.slices]
+    found = [[one.at_series_time for one in frame] for frame in own]
+    if any(None in frame for frame in found):
+        found = [[one.factor for one in frame] for frame in own]
     faults = [f for frame in found for f in frame if isinstance(f, str)]
     factors = np.array(np.nan if faults else found, float)
     if faults or np.ptp(factors) < _SAME_SUV_FACTOR * factors.min():
