@@ -1,3 +1,4 @@
+import errno
 import gzip
 import json
 import struct
@@ -11,6 +12,7 @@ import tifffile
 from PIL import Image
 
 from napari_nsst_fusion import FusionError, SpatialImage, io
+from napari_nsst_fusion.io import faults
 
 DATA = np.random.default_rng(0).integers(0, 255, (6, 40, 50), np.uint8)
 
@@ -167,3 +169,19 @@ def test_a_web_page_under_any_name(tmp_path, suffix):
     (tmp_path / f'a{suffix}').write_text('<html>Not found</html>\n' * 99)
     with pytest.raises(FusionError):
         io.read(tmp_path / f'a{suffix}')
+
+
+def test_a_codec_that_is_lacking_is_not_called_damage(tmp_path):
+    tifffile.imwrite(tmp_path / 'a.tif', np.ones((8, 8), 'u1'))
+    with tifffile.TiffFile(tmp_path / 'a.tif', mode='r+') as file:
+        file.pages[0].tags['Compression'].overwrite(32909)
+    with pytest.raises(FusionError, match='of a kind .*PIXARLOG'):
+        np.asarray(io.read(tmp_path / 'a.tif').data)
+
+
+def test_a_failing_disk_is_not_called_damage(tmp_path):
+    with (
+        pytest.raises(FusionError, match='check its disk or connection'),
+        faults.reading(tmp_path),
+    ):
+        raise OSError(errno.EIO, 'Input/output error')

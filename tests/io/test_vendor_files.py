@@ -151,7 +151,7 @@ def test_the_tiles_of_a_real_mosaic_agree_where_they_overlap(real_data):
     ('name', 'axes'),
     [
         ('xz-example', ['tczx', 'czyx', 'czx']),
-        ('LeicaLASX_wavelength-sweep_example', ['qyx', 'qyx', 'tqzyx']),
+        ('LeicaLASX_wavelength-sweep_example', ['cyx', 'cyx', 'tczyx']),
     ],
 )
 def test_real_lif_files_are_what_liffile_reads(vendor, name, axes):
@@ -159,12 +159,19 @@ def test_real_lif_files_are_what_liffile_reads(vendor, name, axes):
     assert [image.axes for image in images] == axes
     with liffile.LifFile(vendor / f'{name}.lif') as file:
         for image, series in zip(images, file.images, strict=True):
-            stored = ''.join(series.dims).lower().replace('λ', 'q')
+            stored = ''.join(series.dims).lower().replace('λ', 'c')
             assert image.name == series.name
             assert_array_equal(image.rearranged(stored).data, series.asarray())
             letters = image.spatial_letters.upper()
             steps = [np.diff(series.coords[a])[0] * 1e6 for a in letters]
             assert_allclose(image.spacing, steps)
+
+
+def test_the_channels_of_a_sweep_are_named_by_wavelength(vendor):
+    sweep = nf.read(
+        vendor / 'LeicaLASX_wavelength-sweep_example.lif', series=0
+    )
+    assert sweep.metadata['channel_names'][::19] == ['550 nm', '740 nm']
 
 
 def test_a_real_lif_tile_scan_is_placed_and_fuses(vendor):

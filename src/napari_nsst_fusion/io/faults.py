@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import errno
 import math
+import re
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -26,6 +28,9 @@ _OF_THE_SYSTEM = (
     *(errno.EIO, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ESTALE),
     *(errno.ETIMEDOUT, errno.ENOTCONN, errno.EHOSTDOWN, *_FULL),
 )
+#: How libraries say that they lack a codec or a layout.
+_LACKS = re.compile('not supported|unsupported', re.IGNORECASE)
+_PASSED_ON = (FusionError, Cancelled, ImportError, Warning)
 _LOSSES: ContextVar[list[str] | None] = ContextVar('losses', default=None)
 
 
@@ -104,7 +109,7 @@ def reading(path: Path) -> Iterator[None]:
     """Report any failure of a decoder as a fault of the file."""
     try:
         yield
-    except (FusionError, Cancelled, ImportError, Warning):
+    except _PASSED_ON:
         raise
     except MemoryError:
         raise FusionError(
@@ -117,12 +122,14 @@ def reading(path: Path) -> Iterator[None]:
             'keep a header and its data file together.'
         ) from None
     except PermissionError as error:
-        raise FusionError(
-            f'{error.filename or path} may not be read; check its permissions.'
-        ) from None
-    except NotImplementedError as error:
-        raise unsupported(path, error) from error
+        cause = 'may not be read; check its permissions'
+        if sys.platform == 'win32':
+            # Windows reports a locked file in the same way.
+            cause = f'is open in another program, or {cause}'
+        raise FusionError(f'{error.filename or path} {cause}.') from None
     except Exception as error:
+        if isinstance(error, NotImplementedError) or _LACKS.search(str(error)):
+            raise unsupported(path, error) from error
         if isinstance(error, OSError) and error.errno in _OF_THE_SYSTEM:
             raise FusionError(
                 f'{path} cannot be read now ({error.strerror}); check its '
@@ -136,14 +143,7 @@ def interpreting(what: object) -> Iterator[None]:
     """Blame the reader, and not the file, once that is known to be whole."""
     try:
         yield
-    except (
-        FusionError,
-        Cancelled,
-        ImportError,
-        MemoryError,
-        OSError,
-        Warning,
-    ):
+    except (*_PASSED_ON, MemoryError, OSError):
         raise
     except Exception as error:
         raise unsupported(what, error) from error

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-from ....errors import FusionError
+from ....errors import FusionError, FusionWarning
 from ....image import SpatialImage
 from ....lazy.execution import report
 from .finding import dicom_files
@@ -20,7 +20,7 @@ from .volumes import to_image
 _LISTED_SERIES = 40
 
 
-class SkippedSeriesWarning(UserWarning):
+class SkippedSeriesWarning(FusionWarning):
     """One series of several could not be opened."""
 
 
