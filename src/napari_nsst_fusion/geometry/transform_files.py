@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+import codecs
+import io
+import os
+import re
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,6 +23,18 @@ from ..scratch import scratch_folder
 from .transforms import ITK_WORLD, USUAL_WORLD, Transform, converted
 
 SUFFIXES = ('.tfm', '.txt', '.mat', '.h5')
+#: ITK reads past the end of a shorter list for these.
+_PARAMETER_COUNTS = {
+    'Euler2D': 3,
+    'Rigid2D': 3,
+    'Similarity2D': 4,
+    'Versor': 3,
+    'Euler3D': 6,
+    'VersorRigid3D': 6,
+    'Similarity3D': 7,
+    'QuaternionRigid': 7,
+    'ScaleVersor3D': 9,
+}
 
 
 def read_transform(
@@ -46,17 +64,18 @@ def read_transform(
     path = Path(path).expanduser()
     if not path.is_file():
         raise FusionError(f'{path} does not exist; check the path.')
-    with tempfile.TemporaryDirectory() as folder:
-        # ITK knows only lower-case endings, and not every script in a path.
-        plain = Path(folder, 'transform' + _suffix(path))
-        try:
-            shutil.copyfile(path, plain)
+    content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    suffix, transform = _suffix(path), None
+    with _path_for_itk(suffix) as plain, suppress(RuntimeError):
+        if _is_whole(content, suffix):
+            plain.write_bytes(content)
             transform = sitk.ReadTransform(str(plain))
-        except (RuntimeError, OSError):
-            raise FusionError(
-                f'{path} cannot be read as an ITK transform; save it from '
-                'ITK, ANTs or 3D Slicer (convert an FSL matrix first).'
-            ) from None
+    if transform is None:
+        raise FusionError(
+            f'{path} cannot be read as an ITK transform, or has a line or a '
+            'number missing; save it from ITK, ANTs or 3D Slicer (convert an '
+            'FSL matrix first).'
+        )
     if not transform.IsLinear():
         raise FusionError(
             f'{path} holds a deformable transform; give a rigid or affine '
@@ -101,14 +120,14 @@ def write_transform(
         lps[:3, :3].ravel().tolist(), lps[:3, 3].tolist()
     )
     try:
-        with scratch_folder(path.parent) as folder:
-            temporary = folder / f'transform{suffix}'
-            sitk.WriteTransform(transform, str(temporary))
-            temporary.replace(path)
+        with _path_for_itk(suffix) as plain:
+            sitk.WriteTransform(transform, str(plain))
+            with scratch_folder(path.parent) as folder:
+                shutil.copyfile(plain, folder / plain.name).replace(path)
     except (RuntimeError, OSError):
         raise FusionError(
             f'Cannot write {path}; check the folder, its free space and its '
-            'permissions.'
+            'permissions, and that no other program has the file open.'
         ) from None
 
 
@@ -122,6 +141,45 @@ def as_matrix(transform: Any) -> np.ndarray:
     matrix = np.eye(4)
     matrix[:count, :count], matrix[:count, 3] = (ends - origin).T, origin
     return matrix
+
+
+@contextmanager
+def _path_for_itk(suffix: str) -> Iterator[Path]:
+    """Give a temporary path, in ASCII where Windows' ITK opens no other."""
+    parent = tempfile.gettempdir()
+    if os.name == 'nt' and not parent.isascii():
+        parent = os.environ['PROGRAMDATA']
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
+        yield Path(folder, f'transform{suffix}')
+
+
+def _is_whole(content: bytes, suffix: str) -> bool:
+    """Look for the gaps that ITK would fill with the identity, or worse."""
+    from scipy.io.matlab import MatReadError, loadmat
+
+    try:
+        if suffix == '.mat':
+            return bool(loadmat(io.BytesIO(content)))
+        return suffix == '.h5' or _is_whole_text(content.decode('latin-1'))
+    except (MatReadError, OSError, TypeError, ValueError):
+        return False
+
+
+def _is_whole_text(text: str) -> bool:
+    before, *parts = re.split(r'(?m)^\s*Transform\s*:\s*', text)
+    if parts and parts[0].startswith('Composite'):
+        before += parts.pop(0)
+    elif len(parts) > 1:
+        return False
+    for part in parts:
+        lines = sorted(re.findall(r'(?m)^\s*(Fixed)?Parameters\s*:(.*)', part))
+        if [key for key, _ in lines] != ['', 'Fixed']:
+            return False
+        values, _ = (list(map(float, line.split())) for _, line in lines)
+        wanted = _PARAMETER_COUNTS.get(part.partition('Transform')[0])
+        if wanted not in (None, len(values)):
+            return False
+    return bool(parts) and 'Parameters:' not in before
 
 
 def _overridden(
