@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import importlib
 import signal
+import sys
 import warnings
 from collections.abc import Sequence
+from io import TextIOWrapper
 
 from ..errors import FusionError, FusionWarning
 from .parser import UsageError, build_parser
@@ -29,6 +31,10 @@ def _terminate(*_: object) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     debug = False
+    # Windows gives redirected output a code page, which holds few letters.
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(encoding='utf-8', errors='backslashreplace')
     try:
         args = build_parser().parse_args(argv)
         debug = args.debug

@@ -71,7 +71,7 @@ def check_plain_file(path: PathName, *, overwrite: bool) -> None:
     elif not os.access(real if real.exists() else real.parent, os.W_OK):
         problem = f'{path} is read-only; write elsewhere.'
     else:
-        return
+        return io.atomic.check_not_open(real)
     raise FusionError(problem)
 
 

@@ -34,6 +34,20 @@ def replacing(
         move_into_place(temporary, target, overwrite)
 
 
+def check_not_open(path: Path) -> None:
+    """Refuse a file that another program has locked, as Excel does."""
+    if not (path.is_file() and os.access(path, os.R_OK | os.W_OK)):
+        return
+    try:
+        path.open('rb+').close()
+    except PermissionError:
+        raise _open_elsewhere(path) from None
+
+
+def _open_elsewhere(path: Path) -> FusionError:
+    return FusionError(f'{path} is open in another program; close it there.')
+
+
 def move_into_place(finished: Path, target: Path, overwrite: bool) -> None:
     if target.exists() and target.is_dir() != finished.is_dir():
         kind = 'folder' if target.is_dir() else 'file'
@@ -53,9 +67,16 @@ def move_into_place(finished: Path, target: Path, overwrite: bool) -> None:
         return
     shutil.copymode(target, finished)
     sources.set_aside(target)
-    if target.is_file():
-        finished.replace(target)
-        return
+    try:
+        (os.replace if target.is_file() else _swap_folder)(finished, target)
+    except PermissionError:
+        # Windows moves nothing that is open, and gives no other reason.
+        if os.name == 'nt' and os.access(target, os.W_OK):
+            raise _open_elsewhere(target) from None
+        raise
+
+
+def _swap_folder(finished: Path, target: Path) -> None:
     # Folders cannot be swapped in one step. Should the process die between
     # the two, both are whole, and neither is in a folder that gets cleared.
     aside = Path(tempfile.mkdtemp('.old', f'{target.name}.', target.parent))
