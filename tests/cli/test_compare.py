@@ -1,5 +1,7 @@
 """``nsst-fusion compare``."""
 
+import io
+import sys
 from pathlib import Path
 
 import imageio.v3 as iio
@@ -10,6 +12,7 @@ from pytest import approx
 from scipy import ndimage
 
 import napari_nsst_fusion as nf
+from napari_nsst_fusion.cli import main
 
 
 @pytest.fixture
@@ -34,7 +37,7 @@ def test_folders_to_tables(run, refused, pairs):
     assert vars(run(command)) == {'status': 0, 'out': '', 'err': ''}
     each = pd.read_csv('each.csv').set_index(['method', 'case'])['qabf']
     theirs = [nf.score([*pair], pair.max(axis=0))['qabf'] for pair in pairs]
-    ours = nf.fuse([*pairs[0]], preset='paper')
+    ours = np.uint8(np.rint(255 * nf.fuse([*pairs[0]], preset='paper')))
     assert each['paper', 'p1'] == approx(nf.score([*pairs[0]], ours)['qabf'])
     table = pd.read_csv('t.csv').set_index(['metric', 'method'])['mean']
     assert [*table['qy'].index] == [
@@ -89,6 +92,68 @@ def test_every_method_is_scored_on_one_scale(run):
     )
 
 
+@pytest.mark.parametrize('flags', ['', '--data-range 0 255'])
+def test_each_result_is_scored_in_its_own_range(run, pairs, flags):
+    forms = {
+        'unit': lambda picture: np.float32(picture / 255),
+        'signed': lambda picture: np.float32(picture / 127.5 - 1),
+        'levels': np.float32,
+        'deep': lambda picture: np.uint16(picture) * 257,
+    }
+    for number, pair in enumerate(pairs, 1):
+        picture = pair.max(axis=0)
+        picture[0, 0] = 0
+        iio.imwrite(f'theirs/P0{number}-fused.png', picture)
+        for name, form in forms.items():
+            Path(name).mkdir(exist_ok=True)
+            iio.imwrite(f'{name}/{number}.tif', form(picture))
+    command = f'compare scans --results theirs {" ".join(forms)} -o t.csv'
+    said = run(f'{command} --metrics qabf ssim {flags}').err
+    assert 'deep was taken to run from 0 to 65535' in said
+    assert not pd.read_csv('t.csv')['difference'].dropna().any()
+
+
+@pytest.mark.filterwarnings('ignore::napari_nsst_fusion.LossWarning')
+@pytest.mark.parametrize(
+    ('cases', 'flags', 'compared'),
+    [
+        ('scans/p{n}_t1.png scans/p{n}_t2.png', '--source-maps', 'scans'),
+        ('cases.csv', '', 'cases.csv'),
+    ],
+)
+def test_a_preset_ties_with_its_batch(run, pairs, cases, flags, compared):
+    nf.write_transform('moved.tfm', np.eye(4) + 6 * np.eye(4, k=3))
+    Path('cases.csv').write_text(
+        'case,source1,source2,source2 transform,output\n'
+        'Ann,ct.nii,pet.nii,,elsewhere/x.nii\nBo,t1.nii,t2.nii,moved.tfm,\n'
+    )
+    run(f'batch {cases} -o out {flags}')
+    command = f'compare {compared} --results out --presets multimodal -q'
+    assert not run(f'{command} --metrics qabf ssim -o t.csv').err
+    table = pd.read_csv('t.csv').query('method == "out"')
+    assert (table['difference'].tolist(), min(table['n'])) == (
+        [0, 0],
+        3 - (cases == compared),
+    )
+
+
+def test_colour_can_be_scored_on_luminance(run, pairs):
+    colour = np.moveaxis(pairs[:, 0], 0, -1)
+    iio.imwrite('theirs/P01-fused.png', colour)
+    run('compare scans --results theirs --luminance --save-scores each.csv')
+    grey = colour @ [0.299, 0.587, 0.114]
+    expected = nf.score([*pairs[0]], grey, data_range=255)['ssim']
+    assert pd.read_csv('each.csv')['ssim'][0] == approx(expected, abs=1e-3)
+
+
+def test_redirected_output_is_utf_8(pairs, monkeypatch):
+    stream = io.TextIOWrapper(io.BytesIO(), 'cp1252', write_through=True)
+    monkeypatch.setattr(sys, 'stdout', stream)
+    command = 'compare scans --results theirs --format markdown'
+    assert not main(command.split())
+    assert '↑' in stream.buffer.getvalue().decode()
+
+
 @pytest.mark.parametrize(
     ('flags', 'cause'),
     [
@@ -96,6 +161,7 @@ def test_every_method_is_scored_on_one_scale(run):
         ('--results theirs --baseline ours', 'choose from theirs'),
         ('--results paper=theirs --presets paper', 'Two methods'),
         ('--results nowhere', 'is no folder'),
+        ('--results .', 'match case p1'),
         ('--results theirs -o t.xlsx', 'end it with .csv .md .tex'),
     ],
 )

@@ -1,7 +1,11 @@
 import csv
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
 
@@ -65,6 +69,38 @@ def test_tables_as_people_save_them(tmp_path, text):
     ]
 
 
+@pytest.mark.parametrize(
+    'heading', ['PET transform', 'Source 2 Transform', 'transform_source2']
+)
+def test_a_transform_column_is_known_by_name_or_place(tmp_path, heading):
+    text = (
+        f'case,t1,pet,{heading},ct,ct transform,outcome,weight,series date\n'
+        'x,a,b,b.tfm,c,c.tfm,well,70,2020\n'
+    )
+    (case,) = cases_from(tmp_path, text, columns=['t1', 'pet'])
+    assert [s.transform for s in case.sources] == [None, tmp_path / 'b.tfm']
+
+
+@pytest.mark.parametrize(
+    ('heading', 'cell'),
+    [
+        ('transform', 'b.txt'),
+        ('source3 transform', 'b.txt'),
+        ('source2 tranform', 'b.txt'),
+        ('moved by', 'b.tfm'),
+        ('series', 'PT'),
+        ('sourse3', 'c.nii'),
+        ('source3 file', 'c.nii'),
+        ('source2 weight', '2'),
+        ('Output file', 'x.nii'),
+    ],
+)
+def test_a_column_that_looks_meant_is_refused(tmp_path, heading, cell):
+    text = f'case,source1,source2,{heading}\nx,a,b,\ny,a,b,{cell}\n'
+    with pytest.raises(nf.FusionError, match=f'"{heading}" .* not be used'):
+        cases_from(tmp_path, text)
+
+
 def test_named_columns_with_series(tmp_path):
     text = 'case,PET,PET series,mask,T1\nx,study,PT,m.nii,t1.nii\n'
     (case,) = cases_from(tmp_path, text, columns=['t1', 'Pet'])
@@ -101,7 +137,7 @@ def test_bad_cases_do_not_stop_the_others(study):
     assert all(map(str.__contains__, found, causes))
     assert found[-1] == 'fused'
     *failed, good = table_of(study)
-    relative = [error.replace(str(study), '..') for error in found]
+    relative = [error.replace(f'{study}{os.sep}', '') for error in found]
     assert [row['error'] for row in failed] == relative[:-1]
     assert good['case'] == "'=1+1"
     fused = np.asarray(nf.read(study / 'out/=1+1.nii.gz').data)
@@ -120,10 +156,68 @@ def test_finished_cases_are_skipped_also_after_a_move(study, monkeypatch):
     assert statuses(study, rows) == ['fused', 'fused']
     first = table_of(study)
     study = Path(shutil.move(study, study.with_name('moved')))
-    assert statuses(study, rows, overwrite=True) == ['skipped', 'skipped']
+    assert statuses(study, rows) == ['skipped', 'skipped']
     assert table_of(study) == first
     (study / 'out/x.nii.gz').unlink()
     assert statuses(study, rows) == ['fused', 'skipped']
+    assert statuses(study, rows, overwrite=True) == ['fused', 'fused']
+
+
+RULE = """
+import numpy as np
+from functools import partial
+from numba import njit
+from napari_nsst_fusion.methods.shearlet.rules import DetailRule
+GAINS = {'fine': np.array([1.0]), 'names': {'a', 'b', 'c'}}
+@njit
+def gained(band, gain):
+    return band * gain
+def mean(bands, scale, power=2):
+    return gained(bands.mean(axis=0), GAINS['fine'][0]) / power
+function = partial(mean, power=3)
+class Rule(DetailRule):
+    def choose(self, bands, scale):
+        super().__init__([])
+        bands[0] = function(bands, scale)
+"""
+
+
+def test_a_rules_token_follows_all_that_it_uses(tmp_path):
+    edits = [('', '')] * 2 + [
+        ('[1.0]', '[2.0]'),
+        ('band * gain', 'band + gain'),
+        ('power=3', 'power=4'),
+        ('.mean(', '.max('),
+    ]
+    script = (
+        'import importlib, sys, napari_nsst_fusion as nf\n'
+        'from napari_nsst_fusion.workflow.rule_code import rule_token\n'
+        'for folder in sys.argv[1:]:\n'
+        '    sys.path.insert(0, folder); sys.modules.pop("mine", None)\n'
+        '    mine = importlib.import_module("mine")\n'
+        '    nf.register_rule("f", mine.function)\n'
+        '    nf.register_rule("c", mine.Rule)\n'
+        '    print(rule_token("f"), rule_token("c"))'
+    )
+    folders = [tmp_path / str(n) for n in range(len(edits))]
+    for folder, edit in zip(folders, edits, strict=True):
+        folder.mkdir()
+        (folder / 'mine.py').write_text(RULE.replace(*edit))
+    first, others = (
+        subprocess.check_output([sys.executable, '-c', script, *some]).split()
+        for some in (folders[:1], folders[1:])
+    )
+    assert first == others[:2]
+    assert len(set(others)) == len(others) == 10
+
+
+def test_an_edited_rule_outdates_its_results(study, rules):
+    def status(gain):
+        nf.register_rule('mine', lambda bands, scale: gain * bands[0])
+        return statuses(study, 'x,a.nii,b.nii\n', nf.Recipe(rule='mine'))[0]
+
+    assert [status(1), status(1)] == ['fused', 'skipped']
+    assert "rule's code changed" in status(2)
 
 
 @pytest.mark.parametrize(
@@ -206,20 +300,85 @@ def test_a_second_list_keeps_earlier_rows_and_added_columns(study):
         assert (kept, added['case'], added['group']) == (first, 'z', '')
 
 
-def test_a_table_saved_in_another_form_is_not_replaced_unasked(study):
-    statuses(study, 'x,a.nii,b.nii\n')
+@pytest.mark.parametrize('overwrite', [False, True])
+def test_the_table_survives_a_spreadsheet(study, overwrite):
+    rows = '007,a.nii,b.nii\n7,a.nii,c.nii\n1-2,b.nii,c.nii\n08,a.nii,no.nii\n'
+    statuses(study, rows)
+    first = table_of(study)
+    lines = [['Group', *first[0], '']]
+    for name, row in zip(['7', '7', '02-Jan', '8'], first, strict=True):
+        edited = row | {'case': name, 'qabf': '0,5', 'notes': 'mine'}
+        lines.insert(1, [f'of {row["case"]}', *edited.values(), '1,5'])
+    lines.append(['', 'mean'])
+    with open(study / 'out/metrics.csv', 'w', newline='') as file:
+        csv.writer(file, delimiter=';').writerows(lines)
+    statuses(study, '7,a.nii,c.nii\n08,a.nii,no.nii\n', overwrite=overwrite)
+    *cases, mean = table_of(study)
+    assert cases[::-1] == [
+        row | {'Group': f'of {row["case"]}', 'notes': 'mine', '': '1,5'}
+        for row in first
+    ]
+    assert mean['case'] == 'mean'
+    assert 'Cases: 4.' in (study / 'out/report.html').read_text('utf-8')
+
+
+def test_rows_from_before_records_held_them_are_replaced(study):
+    statuses(study, '007,a.nii,b.nii\n')
+    (path,) = (study / 'out' / batch_folder.RECORDS_NAME).iterdir()
+    path.write_text(path.read_text().replace('"row"', '"other"'))
     table = study / 'out/metrics.csv'
-    table.write_bytes(saved := table.read_bytes().replace(b',', b';'))
-    with pytest.raises(nf.FusionError, match='another form'):
-        statuses(study, 'y,a.nii,c.nii\n')
+    table.write_bytes(table.read_bytes().replace(b'007,', b'7,'))
+    statuses(study, '007,a.nii,b.nii\n')
+    assert [row['case'] for row in table_of(study)] == ['007']
+
+
+def test_an_unreadable_table_is_kept_even_with_overwrite(study):
+    statuses(study, 'é,a.nii,b.nii\n')
+    table = study / 'out/metrics.csv'
+    table.write_bytes(saved := table.read_text('utf-8-sig').encode('cp1252'))
+    with pytest.raises(nf.FusionError, match='CSV UTF-8'):
+        statuses(study, 'y,a.nii,c.nii\n', overwrite=True)
     assert table.read_bytes() == saved
 
 
-def test_the_table_holds_no_absolute_path(study):
-    statuses(study, 'x,a.nii,gone/b.nii\ny,a.nii,b.nii,a.nii\n')
-    errors = [row['error'] for row in table_of(study)]
-    assert '../gone/b.nii' in errors[0]
-    assert all(error and str(study.parent) not in error for error in errors)
+@pytest.mark.skipif(os.name != 'nt', reason='only Windows locks open files')
+def test_a_file_that_is_open_elsewhere_is_reported_as_such(study):
+    import _winapi
+
+    statuses(study, 'x,a.nii,b.nii\n')
+    with open(study / 'out/x.nii.gz', 'rb'):
+        (error,) = statuses(study, 'x,a.nii,b.nii\n', overwrite=True)
+    assert 'x.nii.gz is open in another program' in error
+    # As Excel holds it: others may read, but not write.
+    table = str(study / 'out/metrics.csv')
+    handle = _winapi.CreateFile(table, _winapi.GENERIC_READ, 1, 0, 3, 0, 0)
+    with pytest.raises(nf.FusionError, match='open in another program'):
+        statuses(study, 'y,a.nii,b.nii\n')
+    _winapi.CloseHandle(handle)
+    assert not (study / 'out/y.nii.gz').exists()
+
+
+def test_warnings_reach_the_row_and_the_report_without_folders(study):
+    private = study / 'Jane Doe' / 'scans'
+    private.mkdir(parents=True)
+    scan = nibabel.Nifti1Image(
+        nibabel.load(study / 'b.nii').dataobj, np.eye(4)
+    )
+    scan.set_qform(np.diag([2, 2, 2, 1]), code=1)
+    nibabel.save(scan, private / 'odd.nii')
+    (private / 'cut.nii').write_bytes(b'cut')
+    odd, cut = private / 'odd.nii', private / 'cut.nii'
+    rows = f'x,a.nii,{odd}\ny,{odd},{cut}\n'
+    for status in 'fused', 'skipped':
+        x, y = run_batch(cases_from(study, HEADER + rows), study / 'out')
+        assert (x.status, y.status) == (status, 'failed')
+        assert 'qform' in str(x.notes[0])
+        assert table_of(study)[1]['error'].startswith('cut.nii is')
+        for name, count in ('metrics.csv', 2), ('report.html', 4):
+            text = (study / 'out' / name).read_text('utf-8')
+            assert text.count('qform of odd.nii disagree') == count
+            assert 'Doe' not in text
+            assert study.parent.name not in text
 
 
 @pytest.mark.parametrize('damage', [b'', b'{"scores"', b'[1]', b'\xff', b'{}'])
@@ -245,3 +404,6 @@ def test_a_loss_that_cases_share_is_told_once(study):
     with pytest.warns(nf.LossWarning, match='rounded') as caught:
         done = statuses(study, 'x,a.nii,b.nii\ny,a.nii,c.nii\n', recipe)
     assert (done, len(caught)) == (['fused'] * 2, 1)
+    assert all('rounded' in row['warnings'] for row in table_of(study))
+    page = (study / 'out/report.html').read_text('utf-8')
+    assert (page.count('rounded'), page.count('Doubtful: 0')) == (2, 1)

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from napari_nsst_fusion.workflow.patterns import find_cases, names_a_table
+from napari_nsst_fusion.workflow.patterns import cases_from, find_cases
 
 T1 = 'sub-{subject}/anat/sub-{subject}_T1w.nii.gz'
 PET = 'sub-{subject}/ses-{session}/pet/*_pet.nii.gz'
@@ -85,6 +85,27 @@ def test_bad_patterns_name_the_cause(files, error_of, patterns, cause):
 
 
 def test_a_table_may_have_braces_in_its_name(files):
-    files('{old}.csv')
-    assert names_a_table(['{old}.csv'])
-    assert not names_a_table(['{well}.tif'])
+    files('A1.tif')
+    Path('{old}.csv').write_text('case,source1\nx,A1.tif\n')
+    assert [case.name for case in cases_from(['{old}.csv'])] == ['x']
+    assert [case.name for case in cases_from(['{well}.tif'])] == ['A1']
+
+
+@pytest.mark.parametrize(
+    ('patterns', 'names', 'whole'),
+    [
+        ('{s}*_mr {s}*_pet', '01_mr 02_a_pet 11_mr 11_a_pet', '11'),
+        ('{s}_mr {s}*_pet', '1_mr 11_pet 1a_pet 2_mr 2_x_pet', '2'),
+        ('*{s}_mr *{s}_pet', '11_mr 21_pet 31_mr day_31_pet', '31'),
+        ('{s}_*.a {s}_*.b', 'p_1_mr.a p_2_ct.b p_3_mr.a p_3_ct.b', 'p_3'),
+        ('{s}_mr {s}_{t}_pet', 'p_mr p_1_mr p_1_a_pet', 'p_1_a'),
+        ('{s}_mr {s}{t}_pet', '1_mr 11a_pet 2_mr 2b_pet', '2_b'),
+        ('a{s}.* b{s}.*', 'a1.nii.gz b1.nii.gz', '1'),
+    ],
+)
+def test_no_name_is_cut_short(files, patterns, names, whole):
+    files(*names.split())
+    (case,) = (c for c in find_cases(patterns.split()) if not c.fault)
+    assert case.name == whole
+    subject = whole.removesuffix('_a').removesuffix('_b')
+    assert all(subject in source.path.name for source in case.sources)

@@ -3,6 +3,7 @@ import io
 import re
 from dataclasses import replace
 from html import unescape
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ import napari_nsst_fusion as nf
 from napari_nsst_fusion.workflow import files
 from napari_nsst_fusion.workflow.batch import run_batch
 from napari_nsst_fusion.workflow.cases import Case, CaseSource
+from napari_nsst_fusion.workflow.legend import uptake_colours
+from napari_nsst_fusion.workflow.report import without_folders
 from napari_nsst_fusion.workflow.report.doubts import doubts_of
 from napari_nsst_fusion.workflow.report.pictures import pictures
 
@@ -74,6 +77,33 @@ def test_doubtful_cases_come_first_and_earlier_ones_stay(case, tmp_path):
     page = (out / 'report.html').read_text('utf-8')
     assert str(tmp_path) not in page
     assert not re.search('<script|<img src=x|https?:', page)
+
+
+@pytest.mark.filterwarnings('ignore::napari_nsst_fusion.LossWarning')
+def test_uptake_gets_a_colour_bar_in_its_values(case, tmp_path):
+    recipe = nf.Recipe(
+        colormap='hot', roles=('anatomical', 'functional'), limits=(0, 200)
+    )
+    run_batch([case('a')], tmp_path / 'out', recipe)
+    _, page = sections(tmp_path / 'out')['a']
+    (bar,) = re.findall('Colour bar: 1-0.*?</figure>', page)
+    colour = uptake_colours(recipe, 1, 200)
+    assert f'#{np.uint8(np.rint(255 * colour)).tobytes().hex()})' in bar
+    assert 'left: 50.0%">100<' in bar
+
+
+@pytest.mark.parametrize(
+    ('text', 'expected'),
+    [
+        ('/home/me/a b/x.nii is bad', 'x.nii is bad'),
+        ('See ../../me/scans/x.raw.', 'See x.raw.'),
+        (r"denied: 'C:\\Users\\me\\x.nii'", "denied: 'x.nii'"),
+        (r'\\server\share\x.nii is bad', 'x.nii is bad'),
+        ('Q AB/F is 1 / 2 in g/ml/s', 'Q AB/F is 1 / 2 in g/ml/s'),
+    ],
+)
+def test_messages_lose_their_folders(text, expected):
+    assert without_folders(text, [Path('/home/me/a b/y.nii')]) == expected
 
 
 def test_a_report_of_ones_own_is_kept(case, tmp_path, error_of):

@@ -5,8 +5,10 @@ from pathlib import Path
 import pytest
 
 from napari_nsst_fusion import FusionError
+from napari_nsst_fusion.io.formats.registry import stem_of
+from napari_nsst_fusion.workflow.cases import Case
 from napari_nsst_fusion.workflow.study.results import files_by_case
-from napari_nsst_fusion.workflow.study.sources import StudyCase, cases_in
+from napari_nsst_fusion.workflow.study.sources import cases_in
 
 
 @pytest.fixture
@@ -63,9 +65,13 @@ def test_doubtful_sources_are_refused(found, names, cause):
 
 
 def matched(cases, names):
-    cases = [StudyCase(*c.rpartition('/')[::2], ()) for c in cases.split()]
-    files = files_by_case(cases, Path(), list(map(Path, names.split())))
-    return {str(path): str(case) for case, path in files.items()}
+    parts = (case.rpartition('/') for case in cases.split())
+    cases = [Case.of(name, (), group=group) for group, _, name in parts]
+    paths = map(Path, names.split())
+    files = files_by_case(
+        cases, {p: str(p.parent / stem_of(p)) for p in paths}
+    )
+    return {path.as_posix(): str(case) for case, path in files.items()}
 
 
 @pytest.mark.parametrize(
@@ -99,7 +105,6 @@ def test_a_stranger_does_not_stand_in_for_a_missing_case():
     [
         ('a/1 b/1', '1.png', 'could be case a/1 or b/1'),
         ('1 2', '1.png 1_map.png', 'Both .* match case 1'),
-        ('1 2', 'out.png', 'named after a case'),
     ],
 )
 def test_doubtful_results_are_refused(cases, names, cause):

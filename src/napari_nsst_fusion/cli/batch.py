@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from ..workflow.batch import FAILED, Outcome, run_batch
+from ..workflow.batch import FAILED, Outcome, run_batch, tally
 from ..workflow.batch_folder import REPORT_NAME, TABLE_NAME
 from ..workflow.cases import Case
 from ..workflow.patterns import cases_from
@@ -17,22 +16,18 @@ from .terminal import describe, running, say
 
 def run(args: Namespace) -> int:
     recipe = recipe_from(args)
-    cases, tables = cases_from(args.cases, args.columns, args.encoding)
-    cases = [_with_defaults(case, args) for case in cases]
-    counts: Counter[str] = Counter()
+    cases = cases_from(args.cases, args.columns, args.encoding)
+    cases = [with_flags(case, args) for case in cases]
+    done: list[Outcome] = []
 
     def show(outcome: Outcome) -> None:
-        counts[outcome.status] += 1
-        if outcome.status == FAILED or not args.quiet:
-            name = outcome.case.name or f'line {outcome.case.line}'
+        done.append(outcome)
+        name = outcome.case.name or f'line {outcome.case.line}'
+        if outcome.cause or not args.quiet:
             cause = f': {describe(outcome.cause)}' if outcome.cause else ''
-            say(
-                f'[{counts.total()}/{len(cases)}] {name} {outcome.status}'
-                f'{cause}'
-            )
-        notes = ' '.join(map(describe, outcome.notes))
-        if notes := notes or outcome.scores.get('warnings', ''):
-            say(f'warning: {outcome.case.name}: {notes}')
+            say(f'[{len(done)}/{len(cases)}] {name} {outcome.status}{cause}')
+        if outcome.notes:
+            say(f'warning: {name}: {" ".join(map(describe, outcome.notes))}')
 
     with running(args):
         run_batch(
@@ -43,17 +38,17 @@ def run(args: Namespace) -> int:
             source_maps=args.source_maps,
             overwrite=args.overwrite,
             device=args.device,
-            protect=[*tables, *recipe_inputs(args)],
+            protect=recipe_inputs(args),
             on_case=show,
         )
-    if counts[FAILED] or not args.quiet:
-        summary = ', '.join(f'{n} {status}' for status, n in counts.items())
+    failed = any(outcome.status == FAILED for outcome in done)
+    if failed or not args.quiet:
         table = Path(args.output, TABLE_NAME)
-        say(f'{summary}; see {table.with_name(REPORT_NAME)} and {table}')
-    return 1 if counts[FAILED] else 0
+        say(f'{tally(done)}; see {table.with_name(REPORT_NAME)} and {table}')
+    return int(failed)
 
 
-def _with_defaults(case: Case, args: Namespace) -> Case:
+def with_flags(case: Case, args: Namespace) -> Case:
     """Give each source the flags' series and transform, if it has none."""
     paths = per_source(args.transforms, case.sources, '--transforms')
     chosen = per_source(args.series, case.sources, '--series')

@@ -7,13 +7,15 @@ from pathlib import Path
 
 from .. import io
 from ..errors import FusionError
+from ..workflow.cases import Case
 from ..workflow.outputs import OutputGuard, check_plain_file
-from ..workflow.patterns import find_cases
+from ..workflow.patterns import cases_from
 from ..workflow.study import tables
 from ..workflow.study.methods import compare_methods
 from ..workflow.study.scoring import Scoring
-from ..workflow.study.sources import StudyCase, cases_in
+from ..workflow.study.sources import cases_in
 from ..workflow.study.summary import listed
+from .batch import with_flags
 from .options import data_range
 from .terminal import running, say
 
@@ -21,16 +23,17 @@ from .terminal import running, say
 def run(args: Namespace) -> None:
     results = _named_folders(args.results)
     masks = args.masks and Path(args.masks).expanduser()
-    cases = _cases(args.sources, [*results.values(), *filter(None, [masks])])
+    cases = _cases(args, [*results.values(), *filter(None, [masks])])
     _check_outputs(args, cases)
     if not args.quiet:
-        example = ' + '.join(map(str, cases[0].sources))
+        example = ' + '.join(str(own.path) for own in cases[0].sources)
         say(f'case 1 of {len(cases)} is {cases[0]}: {example}')
     scoring = Scoring(
         list(dict.fromkeys(args.metrics)),
         args.presets,
         args.controls,
         data_range(args.data_range),
+        args.luminance,
     )
     with running(args):
         scores, summary = compare_methods(
@@ -65,28 +68,23 @@ def _named_folders(words: list[str]) -> dict[str, Path]:
     return folders
 
 
-def _cases(words: list[str], skipped: list[Path]) -> list[StudyCase]:
-    if not any('{' in word and not Path(word).exists() for word in words):
-        cases, others = cases_in(
-            [Path(w).expanduser() for w in words], skipped
-        )
+def _cases(args: Namespace, skipped: list[Path]) -> list[Case]:
+    paths = [Path(word).expanduser() for word in args.cases]
+    if all(path.is_dir() for path in paths):
+        cases, others = cases_in(paths, skipped)
         if others:
             say(f'warning: These files are no source: {listed(others)}.')
-        return cases
-    cases = []
-    for case in find_cases(words):
-        if case.fault:
-            say(f'warning: Case {case.name} is left out. {case.fault}')
-        else:
-            paths = tuple(filter(None, (own.path for own in case.sources)))
-            cases.append(StudyCase('', case.name, paths))
-    if not cases:
-        raise FusionError('No case has all its sources; check the patterns.')
-    return cases
+    else:
+        cases = cases_from(args.cases, args.columns, args.encoding)
+    for case in filter(lambda case: case.fault, cases):
+        say(f'warning: Case {case} is left out. {case.fault}')
+    if not (whole := [with_flags(c, args) for c in cases if not c.fault]):
+        raise FusionError('No case has all its sources; check the paths.')
+    return whole
 
 
-def _check_outputs(args: Namespace, cases: list[StudyCase]) -> None:
-    guard = OutputGuard(path for case in cases for path in case.sources)
+def _check_outputs(args: Namespace, cases: list[Case]) -> None:
+    guard = OutputGuard(path for case in cases for path in case.inputs)
     if args.save_scores and not args.save_scores.lower().endswith('.csv'):
         raise FusionError(f'{args.save_scores} is no CSV; end it with .csv.')
     for path in filter(None, (*args.output, args.save_scores)):

@@ -66,7 +66,7 @@ def build_parser() -> ArgumentParser:
         'batch': (_batch, 'CASES... -o FOLDER', 'Fuse and score many cases.'),
         'compare': (
             _compare,
-            'FOLDER... --results FOLDER...',
+            'CASES... --results FOLDER...',
             'Compare methods over many cases, with ranks and paired tests.',
         ),
         'gui': (_gui, '[FILE...]', 'Open napari with the fusion docks.'),
@@ -215,34 +215,23 @@ def _batch(parser: ArgumentParser) -> None:
         action='store_true',
         help="Also save which source supplied each pixel's detail.",
     )
-    _add_series(parser)
-    parser.add_argument(
-        '--columns',
-        nargs='+',
-        metavar='NAME',
-        help='The columns of the sources, if they have other names.',
-    )
-    parser.add_argument(
-        '--encoding',
-        default='utf-8-sig',
-        help='That of the CSV file, such as cp1252; by default UTF-8.',
-    )
-    _add_overwrite(
-        parser, 'Replace results whose recipe or sources have changed.'
-    )
+    _add_case_flags(parser)
+    _add_overwrite(parser, 'Fuse every case again, and replace its result.')
     add_recipe_flags(parser)
     _add_running(parser, fuses=True)
 
 
 def _compare(parser: ArgumentParser) -> None:
     parser.add_argument(
-        'sources',
+        'cases',
         nargs='+',
-        metavar='FOLDER',
-        help='A folder of files named as in 01_ct.png and 01_mri.png, a '
-        'folder for each source, or a pattern for each, such as '
-        '"scans/{case}/ct.nii.gz". Subfolders are groups.',
+        metavar='CASES',
+        help='A folder of files named as in 01_ct.png and 01_mri.png, or a '
+        'folder for each source; subfolders are groups. Or patterns or a CSV '
+        'file, as for batch.',
     )
+    _add_case_flags(parser)
+    parser.set_defaults(transforms=None)
     lists: dict[str, dict[str, Any]] = {
         '--results': {
             'metavar': '[NAME=]FOLDER',
@@ -285,6 +274,12 @@ def _compare(parser: ArgumentParser) -> None:
         f'{" ".join(_COMPARED)}.',
     )
     parser.add_argument(
+        '--luminance',
+        action='store_true',
+        help='Score colour by its luminance, as most papers do, and not '
+        'channel by channel.',
+    )
+    parser.add_argument(
         '--masks',
         metavar='FOLDER',
         help='A mask for each case, named as results are.',
@@ -316,6 +311,21 @@ def _add_sources(parser: ArgumentParser) -> None:
         'sources', nargs='+', metavar='SOURCE', help=_SOURCES_HELP
     )
     _add_series(parser)
+
+
+def _add_case_flags(parser: ArgumentParser) -> None:
+    _add_series(parser)
+    parser.add_argument(
+        '--columns',
+        nargs='+',
+        metavar='NAME',
+        help='The columns of the sources, if they have other names.',
+    )
+    parser.add_argument(
+        '--encoding',
+        default='utf-8-sig',
+        help='That of the CSV file, such as cp1252; by default UTF-8.',
+    )
 
 
 def _add_series(parser: ArgumentParser) -> None:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import threading
+import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -13,6 +16,7 @@ from .. import io
 from ..errors import Cancelled, FusionError, FusionWarning, Keyword
 from ..io.faults import collected_losses, report_losses
 from ..io.formats import BMP, JPEG, OME_ZARR, PNG
+from ..io.formats.dicom.reading import SkippedSeriesWarning
 from ..io.formats.registry import stem_of
 from ..lazy.execution import is_lazy
 from ..metrics import table
@@ -21,7 +25,8 @@ from .batch_folder import BatchFolder, digest
 from .cases import Case
 from .files import fits_in_memory, fuse_to_file, score_file, with_transforms
 from .outputs import OutputGuard, PathName
-from .report import summary_of
+from .report import summary_of, without_folders
+from .rule_code import rule_token
 
 FUSED, SKIPPED, FAILED = 'fused', 'skipped', 'failed'
 
@@ -36,7 +41,7 @@ class Outcome:
     cause: Exception | None = None
     #: The result's file, unless the case failed.
     output: Path | None = None
-    #: The warnings, if the case was fused in this run.
+    #: Its warnings, but for what the format of the result could not hold.
     notes: tuple[FusionWarning, ...] = ()
 
     @property
@@ -79,8 +84,8 @@ def run_batch(
     source_maps : bool, optional
         Whether to save each result's source map beside it.
     overwrite : bool, optional
-        Whether to replace a result that is not up to date. Otherwise its case
-        fails.
+        Whether to fuse every case again. Otherwise a case whose result is not
+        up to date fails.
     device : {'cpu', 'gpu'}, optional
         Where to fuse.
     protect : iterable of paths, optional
@@ -101,7 +106,7 @@ def run_batch(
             "The recipe holds one case's transforms; remove them, and give "
             'each case its own in a column such as "source2 transform".'
         )
-    guard = OutputGuard([*protect, *(p for c in cases for p in _inputs(c))])
+    guard = OutputGuard([*protect, *(p for c in cases for p in c.inputs)])
     batch = _Batch(
         BatchFolder(Path(folder).expanduser().absolute(), overwrite),
         recipe,
@@ -110,21 +115,26 @@ def run_batch(
         device,
         guard,
         Counter(case.name.casefold() for case in cases),
+        rule_token(recipe.rule),
     )
     batch.folder.prepare(guard)
-    outcomes, losses = [], []
+    rows, outcomes = [], []
     try:
         for case in cases:
-            with collected_losses() as own:
-                outcomes.append(batch.attempt(case))
-            losses += own
+            outcomes.append(batch.attempt(case))
+            rows.append(batch.row(outcomes[-1]))
             if on_case is not None:
                 on_case(outcomes[-1])
     finally:
-        if outcomes:
-            batch.folder.add_rows(list(map(batch.row, outcomes)))
-    report_losses(list(dict.fromkeys(losses)))
+        if rows:
+            batch.folder.add_rows(rows)
+    report_losses(list(dict.fromkeys(batch.losses)))
     return outcomes
+
+
+def tally(outcomes: Iterable[Outcome]) -> str:
+    counts = Counter(outcome.status for outcome in outcomes)
+    return ', '.join(f'{count} {status}' for status, count in counts.items())
 
 
 @dataclass(frozen=True)
@@ -136,29 +146,38 @@ class _Batch:
     device: str
     guard: OutputGuard
     name_counts: Counter[str]
+    rule_code: str | None
+    losses: list[str] = field(default_factory=list)
 
     def attempt(self, case: Case) -> Outcome:
         try:
-            return self._run(case)
+            with _collected_warnings() as notes:
+                return self._run(case, notes)
         except Cancelled:
             raise
         except Exception as error:  # noqa: BLE001 - the other cases go on
             # The traceback would keep the case's images in memory.
             error.__context__ = error.__cause__ = None
-            return Outcome(case, FAILED, cause=error.with_traceback(None))
+            cause = error.with_traceback(None)
+            scores = {'warnings': ' '.join(self._public(case, notes))}
+            return Outcome(case, FAILED, scores, cause, notes=tuple(notes))
 
     def row(self, outcome: Outcome) -> dict[str, Any]:
         case, output = outcome.case, outcome.output
-        paths = filter(None, (*_inputs(case), case.output))
         return {
             'case': case.name,
             'status': FAILED if outcome.status == FAILED else FUSED,
             'output': self.folder.relative(output) if output else '',
-            'error': self.folder.with_relative_paths(outcome.error, paths),
+            'error': self._public(case, [outcome.error])[0],
             **outcome.scores,
         }
 
-    def _run(self, case: Case) -> Outcome:
+    def _public(self, case: Case, messages: Iterable[object]) -> list[str]:
+        """Word messages for the table and the report, which are passed on."""
+        paths = [*case.inputs, case.output or self.folder.path / 'result']
+        return [without_folders(str(text), paths) for text in messages]
+
+    def _run(self, case: Case, notes: list[FusionWarning]) -> Outcome:
         self._check(case)
         folder, outputs = self.folder, self._outputs(case)
         output, record = outputs['output'], folder.record(case.name)
@@ -168,8 +187,10 @@ class _Batch:
             for key, path in outputs.items()
         }
         changed = [key for key in wanted if record.get(key) != wanted[key]]
-        if all(ours.values()) and not changed and record.get('summary'):
-            return Outcome(case, SKIPPED, record['scores'], output=output)
+        is_done = all(ours.values()) and not changed and record.get('summary')
+        if is_done and not folder.overwrite:
+            told = tuple(map(FusionWarning, record['summary']['notes']))
+            return Outcome(case, SKIPPED, record['scores'], None, output, told)
         if ours['output'] and changed and not folder.overwrite:
             raise FusionError(
                 f'The {" and ".join(changed)} changed since {output.name} was '
@@ -177,22 +198,26 @@ class _Batch:
                 Keyword('overwrite', True),
                 ', or write to another folder.',
             )
-        images = [
-            io.read(s.path, series=s.series) for s in case.sources if s.path
-        ]
+        images = case.read()
         output.parent.mkdir(parents=True, exist_ok=True)
         for key, path in outputs.items():
             io.check_writable(path, overwrite=folder.overwrite or ours[key])
-        result = fuse_to_file(
-            images,
-            with_transforms(self.recipe, [s.transform for s in case.sources]),
-            output,
-            source_map=outputs.get('source_map'),
-            overwrite=folder.overwrite or any(ours.values()),
-            device=self.device,
-        )
+        transforms = [source.transform for source in case.sources]
+        with collected_losses() as losses:
+            result = fuse_to_file(
+                images,
+                with_transforms(self.recipe, transforms),
+                output,
+                source_map=outputs.get('source_map'),
+                overwrite=folder.overwrite or any(ours.values()),
+                device=self.device,
+            )
+        notes += result.notes
+        self.losses.extend(losses)
         # Recorded before scoring, so that a run stopped then knows its file.
-        record = wanted | {k: folder.stamp(p) for k, p in outputs.items()}
+        record = {'row': record['row']} if 'row' in record else {}
+        record |= wanted | {k: folder.stamp(p) for k, p in outputs.items()}
+        record['files'] = folder.sources_token(case)
         folder.save_record(case.name, record)
         if is_lazy(result.image.data):
             # Drawing what was streamed would fuse it again.
@@ -203,22 +228,22 @@ class _Batch:
             fits = fits_in_memory(*result.sources)
             shown = result = result.compute(None if fits else ())
         scores = table.row(score_file(images, result, output))
-        scores['warnings'] = ' '.join(map(str, result.notes))
+        summary = summary_of(shown, images)
+        summary['notes'] = self._public(case, notes)
+        summary['losses'] = self._public(case, losses)
+        scores['warnings'] = ' '.join([*summary['notes'], *summary['losses']])
         scores['used'] = ' '.join(f'{c.used:.2f}' for c in result.coverage)
-        record |= {'scores': scores, 'summary': summary_of(shown, images)}
+        record |= {'scores': scores, 'summary': summary}
         folder.save_record(case.name, record)
-        return Outcome(case, FUSED, scores, None, output, result.notes)
+        return Outcome(case, FUSED, scores, None, output, tuple(notes))
 
     def _inputs_of(self, case: Case) -> dict[str, Any]:
         """Return all that a result is made from."""
         return {
             'recipe': self.recipe.to_dict(),
             'release': version('napari-nsst-fusion'),
-            'sources': digest(
-                (self.folder.stamp(s.path), s.series)
-                for s in case.sources
-                if s.path
-            ),
+            "rule's code": self.rule_code,
+            'sources': digest(self.folder.stamps(case)),
             'transforms': digest(
                 s.transform and s.transform.read_bytes().hex()
                 for s in case.sources
@@ -228,12 +253,6 @@ class _Batch:
     def _check(self, case: Case) -> None:
         if case.fault:
             raise FusionError(case.fault)
-        empty = [s.column for s in case.sources if s.path is None]
-        if not case.name or empty:
-            raise FusionError(
-                f'Line {case.line} has no {empty[0] if case.name else "case"};'
-                ' fill it in, or remove the row.'
-            )
         if self.name_counts[case.name.casefold()] > 1:
             raise FusionError(
                 f'Line {case.line} shares its case name with another line; '
@@ -278,6 +297,23 @@ def _suffix_for(case: Case) -> str:
     return '.ome.zarr' if OME_ZARR in kinds else '.ome.tif'
 
 
-def _inputs(case: Case) -> list[Path]:
-    paths = (path for s in case.sources for path in (s.path, s.transform))
-    return [path for path in paths if path is not None]
+@contextmanager
+def _collected_warnings() -> Iterator[list[FusionWarning]]:
+    """Gather what the readers warn of in this thread, each thing once."""
+    notes: list[FusionWarning] = []
+    thread, show = threading.current_thread(), warnings.showwarning
+    ours = FusionWarning, SkippedSeriesWarning
+
+    def collect(message: Warning | str, *where: Any, **more: Any) -> None:
+        if threading.current_thread() is not thread or not isinstance(
+            message, ours
+        ):
+            show(message, *where, **more)
+        elif str(message) not in map(str, notes):
+            notes.append(FusionWarning(*message.args))
+
+    with warnings.catch_warnings():
+        for category in ours:
+            warnings.simplefilter('always', category)
+        warnings.showwarning = collect
+        yield notes

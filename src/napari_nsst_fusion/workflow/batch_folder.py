@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import csv
 import hashlib
 import json
 import os
-import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from .. import io
-from ..errors import FusionError, Keyword
+from ..errors import FusionError
 from ..metrics import table
+from .batch_table import COLUMNS, Row, merged, row_of
+from .cases import Case
 from .outputs import OutputGuard, check_plain_file
 from .report import is_report, report_page
+from .spreadsheets import Sheet, read_sheet
 
 TABLE_NAME = 'metrics.csv'
 REPORT_NAME = 'report.html'
@@ -30,7 +30,7 @@ class BatchFolder:
     """The folder of a batch, and whether files of others may be replaced."""
 
     path: Path
-    overwrite: bool
+    overwrite: bool = False
 
     def prepare(self, guard: OutputGuard) -> None:
         """Refuse, before any case is fused, what would fail at the end."""
@@ -41,46 +41,53 @@ class BatchFolder:
         self.path.mkdir(parents=True, exist_ok=True)
         for name, own in ours.items():
             check_plain_file(self.path / name, overwrite=self.overwrite or own)
-        self._rows()
+        try:
+            self._sheet()
+        except FusionError:
+            # Ours may hold the user's columns, so it is never given up.
+            if ours[TABLE_NAME]:
+                raise
+            (self.path / TABLE_NAME).unlink()
         records.mkdir(exist_ok=True)
 
     def record(self, name: str) -> dict[str, Any]:
-        """Return what is known of a case: nothing, if that is damaged."""
-        try:
-            return dict(json.loads(self._record_path(name).read_bytes()))
-        except (FileNotFoundError, TypeError, ValueError):
-            return {}
+        return _loaded(self._record_path(name))
 
     def save_record(self, name: str, record: dict[str, Any]) -> None:
         _save(self._record_path(name), json.dumps(record))
 
-    def add_rows(self, rows: Sequence[dict[str, Any]]) -> None:
+    def add_rows(self, values: Sequence[dict[str, Any]]) -> None:
         """Add to the table, and report on every case that it then holds."""
-        merged = table.merged_csv(self._rows(), rows, 'case')
+        new = list(map(row_of, values))
+        text, rows = merged(self._sheet(), self._written(), new)
+        for name, row in zip((v['case'] for v in values), new, strict=True):
+            self.save_record(name, self.record(name) | {'row': row})
+        _save(self.path / REPORT_NAME, report_page([*map(self._entry, rows)]))
         # Without the byte-order mark, Excel garbles accents.
-        _save(self.path / TABLE_NAME, '\ufeff' + merged)
-        entries = list(map(self._entry, self._rows()))
-        _save(self.path / REPORT_NAME, report_page(entries))
+        _save(self.path / TABLE_NAME, '\ufeff' + text)
+
+    def results(self, cases: Sequence[Case]) -> dict[Path, Case | str]:
+        """Return each result's case, by its sources; or else only its name."""
+        by_sources = {self.sources_token(case): case for case in cases}
+        found: dict[Path, Case | str] = {}
+        for row in merged(self._sheet(), self._written(), [])[1]:
+            name, output = map(table.as_typed, (row['case'], row['output']))
+            if output and (self.path / output).exists():
+                token = self.record(name).get('files', '')
+                found[self.path / output] = by_sources.get(token, name)
+        return found
+
+    def sources_token(self, case: Case) -> str:
+        """Identify a case's sources, in whatever order."""
+        return digest(sorted(map(digest, self.stamps(case))))
+
+    def stamps(self, case: Case) -> list[tuple[str, str | None]]:
+        return [(self.stamp(s.path), s.series) for s in case.sources if s.path]
 
     def relative(self, path: Path) -> str:
-        if path.drive != self.path.drive:
+        if path.absolute().drive != self.path.drive:
             return path.as_posix()
         return Path(os.path.relpath(path, self.path)).as_posix()
-
-    def with_relative_paths(self, text: str, paths: Iterable[Path]) -> str:
-        """Return text without this machine's folders, since tables travel."""
-        places = {
-            str(place): place
-            for path in (self.path, *paths)
-            for form in (path.absolute(), Path(os.path.realpath(path)))
-            for place in (form, *form.parents[:-1])
-        }
-        longest_first = sorted(map(re.escape, places), key=len, reverse=True)
-        return re.sub(
-            '|'.join(longest_first),
-            lambda found: self.relative(places[found[0]]),
-            text,
-        )
 
     def stamp(self, path: Path) -> str:
         """Identify an image's files, in a way that survives moving a study."""
@@ -94,35 +101,41 @@ class BatchFolder:
     def _record_path(self, name: str) -> Path:
         return self.path / RECORDS_NAME / f'{digest([name])}.json'
 
-    def _entry(self, row: dict[str, str]) -> dict[str, Any]:
-        entry: dict[str, Any] = {
-            key: table.as_typed(row.get(key) or '')
-            for key in ('case', 'output', 'error')
-        }
+    def _entry(self, row: Row) -> dict[str, Any]:
+        entry = {key: table.as_typed(cell) for key, cell in row.items()}
         # A failed case may have the record of an earlier result.
         record = {} if entry['error'] else self.record(entry['case'])
         return entry | {k: record.get(k) or {} for k in ('scores', 'summary')}
 
-    def _rows(self) -> list[dict[str, str]]:
-        path = self.path / TABLE_NAME
-        with suppress(UnicodeError, csv.Error):
-            text = path.read_text('utf-8-sig') if path.exists() else ''
-            rows = list(csv.DictReader(text.splitlines(keepends=True)))
-            if all('case' in row and None not in row for row in rows):
-                return rows
-        if self.overwrite:
-            return []
-        raise FusionError(
-            f'{path} has been saved in another form, so rows cannot be added '
-            'to it; move it away, or pass ',
-            Keyword('overwrite', True),
-            '.',
+    def _written(self) -> list[Row]:
+        records = map(
+            _loaded, sorted(self.path.glob(f'{RECORDS_NAME}/*.json'))
         )
+        return [record['row'] for record in records if 'row' in record]
+
+    def _sheet(self) -> Sheet:
+        path = self.path / TABLE_NAME
+        try:
+            return read_sheet(path)
+        except FileNotFoundError:
+            return Sheet([], list(COLUMNS), {})
+        except UnicodeError:
+            raise FusionError(
+                f'{path} is no longer UTF-8 text; save it as "CSV UTF-8".'
+            ) from None
 
 
 def digest(parts: Iterable[Any]) -> str:
     """Return a token, since paths and names may identify a patient."""
     return hashlib.sha256(json.dumps(list(parts)).encode()).hexdigest()[:32]
+
+
+def _loaded(path: Path) -> dict[str, Any]:
+    """Return what a record knows of a case: nothing, if it is damaged."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (FileNotFoundError, TypeError, ValueError):
+        return {}
 
 
 def _save(path: Path, text: str) -> None:

@@ -1,22 +1,27 @@
-"""The cases of a batch, from a CSV file as a spreadsheet saves it."""
+"""The cases of a batch or a comparison, and reading them from a table."""
 
 from __future__ import annotations
 
-import csv
 import os
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
+from itertools import product
 from pathlib import Path
+from typing import Any
 
+from .. import io
 from ..errors import FusionError, Keyword
+from ..image import SpatialImage
+from ..options import OPTIONS
+from .spreadsheets import Sheet, heading_key, read_sheet
 
-MAX_TABLE_BYTES = 20_000_000
-_DELIMITERS = ',;\t|'
-_NUMBERED_SOURCE = re.compile(r'source ?(\d*)')
-
-Row = tuple[int, list[str]]
+_NUMBERED_SOURCE = re.compile(r'source(\d*)')
+_EXTRAS = ('series', 'transform')
+_TRANSFORM_FILES = ('.tfm', '.mat', '.h5')
+#: One wrong letter in 'source' or 'output', but not 'score' or 'outcome'.
+_LIKENESS = 0.83
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,31 @@ class Case:
     output: Path | None = None
     #: Why it cannot be fused, if that is known already.
     fault: str = ''
+    #: The cases of a group are compared among themselves.
+    group: str = ''
+    #: The file that lists it.
+    table: Path | None = None
+
+    @classmethod
+    def of(cls, name: str, paths: Iterable[Path], **details: Any) -> Case:
+        """Make a case that no table lists."""
+        numbered = enumerate(paths, 1)
+        sources = (CaseSource(f'source{n}', path) for n, path in numbered)
+        return cls(name, 0, tuple(sources), **details)
+
+    def __str__(self) -> str:
+        return f'{self.group}/{self.name}' if self.group else self.name
+
+    @property
+    def inputs(self) -> list[Path]:
+        own = (path for s in self.sources for path in (s.path, s.transform))
+        return [path for path in (*own, self.table) if path]
+
+    def read(self) -> list[SpatialImage]:
+        """Open the sources."""
+        return [
+            io.read(s.path, series=s.series) for s in self.sources if s.path
+        ]
 
 
 def read_cases(
@@ -53,20 +83,25 @@ def read_cases(
     path : path
         A CSV file with the columns 'case' and 'source1', 'source2', ....
         Optional ones are 'output', and for any source, say 'source2',
-        'source2 series' and 'source2 transform'. Others are ignored. Paths
-        are relative to this file.
+        'source2 series' and 'source2 transform'. Others are ignored, unless
+        they look like one of these. Paths are relative to this file.
     columns : sequence of str, optional
         The columns of the sources, in order, where they have other names.
     encoding : str, optional
         Of the file.
     """
-    path = Path(path)
-    header, rows = _table(path, encoding)
-    names = (
-        _numbered_sources(header) if columns is None else map(_key, columns)
-    )
-    names = list(names)
-    _check_header(path, header, names)
+    path = Path(path).expanduser()
+    try:
+        sheet = read_sheet(path, encoding)
+    except (UnicodeError, LookupError):
+        raise FusionError(
+            f'{path} is not {encoding.removesuffix("-sig")} text; save it as '
+            '"CSV UTF-8", or name its encoding, as in ',
+            Keyword('encoding', 'cp1252'),
+            '.',
+        ) from None
+    names = _source_columns(path, sheet, columns)
+    keys = _column_keys(path, sheet, names)
 
     def file(cell: str | None) -> Path | None:
         if not cell:
@@ -76,109 +111,102 @@ def read_cases(
         return path.absolute().parent / os.path.expanduser(cell)
 
     cases = []
-    for line, cells in rows:
-        if any(cells[len(header) :]):
+    for line, cells in sheet.rows.items():
+        if any(cells[len(keys) :]):
             raise FusionError(
                 f'Line {line} of {path} has more cells than the header; put '
                 'quotes around any cell that holds the separator.'
             )
-        row = dict(zip(header, cells, strict=False))
+        row = dict(zip(keys, cells, strict=False))
         sources = tuple(
             CaseSource(
                 name,
                 file(row.get(name)),
-                row.get(f'{name} series') or None,
-                file(row.get(f'{name} transform')),
+                row.get(f'{name}series') or None,
+                file(row.get(f'{name}transform')),
             )
             for name in names
         )
-        output = file(row.get('output'))
-        cases.append(Case(row.get('case', ''), line, sources, output))
+        name, output = row.get('case', ''), file(row.get('output'))
+        empty = [source.column for source in sources if not source.path]
+        fault = ''
+        if lacking := (empty if name else ['case']):
+            fault = (
+                f'Line {line} has no {lacking[0]}; fill it in, or remove it.'
+            )
+        cases.append(Case(name, line, sources, output, fault, table=path))
     if not cases:
         raise FusionError(f'{path} lists no cases; add a row for each.')
     return cases
 
 
-def _table(path: Path, encoding: str) -> tuple[list[str], list[Row]]:
-    """Return the header, and the rows under it that hold anything."""
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise FusionError(
-            f'{path} is over {MAX_TABLE_BYTES // 10**6} MB; split the list.'
-        )
-    try:
-        lines = path.read_text(encoding).split('\n')
-    except (UnicodeError, LookupError):
-        raise FusionError(
-            f'{path} is not {encoding.removesuffix("-sig")} text; save it as '
-            '"CSV UTF-8", or name its encoding, as in ',
-            Keyword('encoding', 'cp1252'),
-            '.',
-        ) from None
-    for number, line in enumerate(lines):
-        if 'case' not in line.casefold():
-            continue
-        for delimiter in _DELIMITERS:
-            cells = line.split(delimiter)
-            if len(cells) > 1 and 'case' in (
-                _key(cell.strip().strip('"')) for cell in cells
-            ):
-                (_, header), *rows = _rows(path, lines, number, delimiter)
-                return [_key(cell) for cell in header], rows
-    raise FusionError(
-        f'{path} has no "case" column; start it with a header such as '
-        'case,source1,source2.'
-    )
-
-
-def _rows(
-    path: Path, lines: list[str], start: int, delimiter: str
-) -> Iterator[Row]:
-    reader = csv.reader(
-        (f'{line.rstrip(" ")}\n' for line in lines[start:]),
-        delimiter=delimiter,
-        skipinitialspace=True,
-        strict=True,
-    )
-    line = start + 1
-    try:
-        for cells in reader:
-            if any(cells := [cell.strip() for cell in cells]):
-                yield line, cells
-            line = start + reader.line_num + 1
-    except csv.Error as error:
-        raise FusionError(
-            f'Line {line} of {path} is not valid CSV ({error}); check its '
-            'quotes.'
-        ) from None
-
-
-def _key(heading: str) -> str:
-    return ' '.join(re.sub('[_-]', ' ', heading).casefold().split())
-
-
-def _numbered_sources(header: list[str]) -> list[str]:
-    matches = filter(None, map(_NUMBERED_SOURCE.fullmatch, header))
-    return [m[0] for m in sorted(matches, key=lambda m: int(m[1] or 0))]
-
-
-def _check_header(path: Path, header: list[str], sources: list[str]) -> None:
-    found = ', '.join(filter(None, header))
-    if not sources:
+def _source_columns(
+    path: Path, sheet: Sheet, chosen: Sequence[str] | None
+) -> list[str]:
+    keys = list(map(heading_key, sheet.header))
+    found = ', '.join(filter(None, sheet.header))
+    for name in chosen or ():
+        if heading_key(name) not in keys:
+            raise FusionError(
+                f'{path} has no column "{name}"; choose among {found}.'
+            )
+    numbered = filter(None, map(_NUMBERED_SOURCE.fullmatch, keys))
+    names = [m[0] for m in sorted(numbered, key=lambda m: int(m[1] or 0))]
+    if not (chosen or names):
         raise FusionError(
             f'{path} has no source columns, only {found}; name them source1, '
             'source2, ..., or choose them with ',
             Keyword('columns'),
             '.',
         )
-    counts = Counter(header)
-    extras = [f'{s} {e}' for s in sources for e in ('series', 'transform')]
-    for name in ('case', 'output', *sources, *extras):
-        if counts[name] > 1:
+    return list(map(heading_key, chosen or names))
+
+
+def _column_keys(path: Path, sheet: Sheet, sources: list[str]) -> list[str]:
+    """Return what each column holds, and refuse any that is in doubt."""
+    keys = list(map(heading_key, sheet.header))
+    meant = {key: key for key in ('case', 'output', *sources)}
+    for number, source in enumerate(sources, 1):
+        by_place = () if f'source{number}' in keys else (f'source{number}',)
+        for name, extra in product((source, *by_place), _EXTRAS):
+            meant[name + extra] = meant[extra + name] = source + extra
+    # A source that was not chosen may have its own series and transform.
+    unchosen = {k + e for k in keys if k and k not in meant for e in _EXTRAS}
+    keys = [meant.get(key, key) for key in keys]
+    for index, (key, heading) in enumerate(
+        zip(keys, sheet.header, strict=True)
+    ):
+        cell = next(
+            (c for r in sheet.rows.values() for c in r[index:][:1] if c), ''
+        )
+        if key in meant and keys.count(key) > 1:
             raise FusionError(
-                f'{path} has {counts[name]} columns named "{name}"; rename '
-                'all but one.'
+                f'{path} has {keys.count(key)} columns named "{heading}"; '
+                'rename all but one.'
             )
-        if name in sources and not counts[name]:
+        is_unused = cell and key not in (*meant, *unchosen)
+        if is_unused and _looks_meant(key, cell, sources):
             raise FusionError(
-                f'{path} has no column "{name}"; choose among {found}.'
+                f'The column "{heading}" of {path} would not be used; name it '
+                f'as in "{sources[-1]} transform", "{sources[-1]} series" or '
+                '"output", or give it a name unlike those.'
             )
+    return keys
+
+
+def _looks_meant(key: str, cell: str, sources: list[str]) -> bool:
+    """Judge an unused column by its heading, and the first cell under it."""
+    of_source = '|'.join([*map(re.escape, sources), r'source\d+'])
+    words = ['source', 'output', 'outputfile', 'outputpath', *_EXTRAS]
+    if re.match(of_source, key):
+        words += [
+            'file',
+            'path',
+            *(n for n in OPTIONS if OPTIONS[n].per_source),
+        ]
+    rest = re.sub(rf'{of_source}|\d|\W', '', key)
+    return (
+        'transform' in rest
+        or cell.lower().endswith(_TRANSFORM_FILES)
+        or bool(get_close_matches(rest, words, cutoff=_LIKENESS))
+    )

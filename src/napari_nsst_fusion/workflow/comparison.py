@@ -19,6 +19,7 @@ from ..lazy.memory import sliced
 from ..lazy.tiling import Blocks, Request
 from ..methods import method_for
 from ..methods.base import Source
+from ..methods.colour import luma
 from ..methods.overlay import Overlay
 from ..methods.roles import declared_role
 from ..metrics import Scores, SliceScores
@@ -78,6 +79,31 @@ class Comparison:
             fused=pick(self.fused),
             mask=None if self.mask is None else pick(self.mask),
             axes=self.axes[len(index) :],
+        )
+
+    def at_8_bits(self) -> Comparison:
+        """Round the fused image to the 256 levels that a picture holds."""
+        scale = checked_scale(self.fused, self.data_range[-1], 'the result')
+        levels = np.rint(255 * _to_unit(self.fused, scale).clip(0, 1))
+        ranges = (*self.data_range[:-1], (0.0, 255.0))
+        return replace(self, fused=levels, data_range=ranges)
+
+    def on_luminance(self) -> Comparison:
+        """Replace each colour image by its BT.601 luma, as most papers do."""
+        arrays = (*self.sources, self.fused)
+        scales = map(
+            checked_scale,
+            arrays,
+            self.data_range,
+            array_names(len(self.sources)),
+        )
+        *sources, fused = (
+            luma(array) if array.ndim > len(self.axes) else array
+            for array in map(_to_unit, arrays, scales)
+        )
+        ranges = ((0.0, 1.0),) * len(arrays)
+        return replace(
+            self, sources=tuple(sources), fused=fused, data_range=ranges
         )
 
     def unit_sources(self) -> list[Array]:

@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from statistics import median
 from typing import Any
 
+from .paths import without_folders
+
 #: A row of the batch's table, with the 'scores' and 'summary' of its record.
 Entry = Mapping[str, Any]
 
@@ -31,7 +33,9 @@ def doubts_of(entries: Sequence[Entry]) -> list[list[str]]:
     found, shared = [], shared_notes(entries)
     for entry, own, score in zip(entries, roles, scores, strict=True):
         notes = entry['summary'].get('notes', ())
-        reasons = [entry.get('error'), *(n for n in notes if n not in shared)]
+        reasons = [note for note in notes if note not in shared]
+        if entry.get('error'):
+            reasons = [entry['error'], entry['warnings']]
         if len(own) == len(usual) and own != usual:
             reasons.append(
                 f'Its roles are {", ".join(own)}; in most cases they are '
@@ -42,7 +46,7 @@ def doubts_of(entries: Sequence[Entry]) -> list[list[str]]:
                 f'Its Q AB/F of {score:.2f} is far below the median of '
                 f'{middle:.2f}.'
             )
-        found.append([reason for reason in reasons if reason])
+        found.append([without_folders(why) for why in reasons if why])
     return found
 
 

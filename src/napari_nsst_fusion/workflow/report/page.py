@@ -41,6 +41,10 @@ figure { margin: 0 }
 .planes b { position: absolute; text-shadow: 0 0 3px black, 0 0 3px black }
 .left { left: 2px; top: 46% }
 .top { left: 48%; top: 0 }
+.colour-bar { position: relative; width: 20em; height: 1em; font-size: 12px;
+  margin: .6em 1.5em 2em .5em; outline: 1px solid #8886;
+  print-color-adjust: exact }
+.colour-bar span { position: absolute; top: 100%; translate: -50% }
 """
 
 
@@ -124,7 +128,9 @@ def _section(number: int, case: _Case) -> Element:
     if case.doubts:
         section.append(_tag('ul', *(_tag('li', d) for d in case.doubts)))
     figures = (_figure(*figure) for figure in summary.get('figures', ()))
+    bars = (_bar(*bar) for bar in summary.get('bars', ()))
     section.append(_tag('div', *figures, kind='figures'))
+    section.append(_tag('div', *bars, kind='figures'))
     if sources := summary.get('sources'):
         headings = 'Source', 'Role', 'Range', 'Coverage', 'Alignment'
         section.append(_table(headings, map(_source_row, sources)))
@@ -132,7 +138,7 @@ def _section(number: int, case: _Case) -> Element:
         labels = [METRICS[key].label for key in keys]
         section.append(_table(labels, [[_number(scores[k]) for k in keys]]))
     if output := entry.get('output'):
-        notes = scores.get('notes') or ''
+        notes = ' '.join([entry['notes'], *summary.get('losses', ())])
         section.append(_tag('p', f'Result: {Path(output).name}. {notes}'))
     return section
 
@@ -167,6 +173,18 @@ def _figure(caption: str, pictures: Iterable[Sequence[str]]) -> Element:
     )
     row = _tag('div', *planes, kind='planes')
     return _tag('figure', _tag('figcaption', caption), row)
+
+
+def _bar(
+    title: str, colours: Sequence[str], ticks: Iterable[Sequence[float]]
+) -> Element:
+    labels = (
+        _tag('span', f'{value:.12g}', style=f'left: {place:.1%}')
+        for value, place in ticks
+    )
+    style = f'background: linear-gradient(to right, {", ".join(colours)})'
+    bar = _tag('div', *labels, kind='colour-bar', style=style)
+    return _tag('figure', _tag('figcaption', f'Colour bar: {title}'), bar)
 
 
 def _table(headings: Iterable[str], rows: Iterable[Iterable[Any]]) -> Element:

@@ -8,23 +8,23 @@ from typing import Any
 import numpy as np
 
 from ...image import SpatialImage
+from ...methods import method_for
 from ..inputs import in_suv
+from ..legend import ColourBar, ramp_bar, uptake_bars
 from ..result import FusionResult
 from .pictures import pictures
 
 #: Beyond this many sources, as in a stack, they are only counted.
 _MOST_SOURCES = 8
+_BAR_STEPS = 33
 
 
 def summary_of(
     result: FusionResult, images: Sequence[SpatialImage]
 ) -> dict[str, Any]:
     """Describe and draw a result; `images` are its sources as read."""
-    recipe, checks, count = (
-        result.recipe,
-        result.alignment,
-        len(result.sources),
-    )
+    recipe, checks = result.recipe, result.alignment
+    count = len(result.sources)
     reference, listed = recipe.reference or 0, count <= _MOST_SOURCES
     names = [s.name or f'source {n}' for n, s in enumerate(result.sources, 1)]
     images = in_suv(images) if recipe.suv else images
@@ -55,10 +55,40 @@ def summary_of(
     ]
     return {
         'sources': sources,
-        'notes': list(map(str, result.notes)),
         'misaligned': any(c.overlaps and c.warning() for c in checks),
         'figures': list(zip(captions, rows, strict=True)),
+        'bars': [
+            (
+                title,
+                _codes(bar.colours),
+                np.c_[bar.ticks, bar.positions].tolist(),
+            )
+            for title, bar in _bars(result, names, units).items()
+        ],
     }
+
+
+def _bars(
+    result: FusionResult, names: Sequence[str], units: Sequence[str]
+) -> dict[str, ColourBar]:
+    """Return the bars by which values can be read from the picture."""
+    image, recipe = result.image, result.recipe
+    if image.is_colour:
+        return {
+            f'{names[i]} {units[min(i, len(units) - 1)]}': bar
+            for i, bar in uptake_bars(recipe).items()
+            if not result.sources[i].is_colour
+        }
+    if not method_for(recipe).keeps_units:
+        return {}
+    low, high = image.metadata['value_range']
+    return {units[0] or 'value': ramp_bar(np.ones(3), (low, high))}
+
+
+def _codes(colours: np.ndarray) -> list[str]:
+    steps = colours[np.linspace(0, len(colours) - 1, _BAR_STEPS).astype(int)]
+    levels = (255 * steps.clip(0, 1)).round().astype(np.uint8)
+    return [f'#{level.tobytes().hex()}' for level in levels]
 
 
 def _coverage(result: FusionResult, index: int) -> str:

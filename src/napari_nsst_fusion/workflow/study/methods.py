@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from ...errors import FusionError, FusionWarning, Keyword
-from ...io.formats.registry import stem_of
 from ...lazy.execution import execution, report
 from ...metrics import table
-from .results import files_by_case
+from ..batch_folder import RECORDS_NAME, BatchFolder
+from ..cases import Case
+from .results import files_by_case, names_in
 from .scoring import Scoring
-from .sources import MASK_WORDS, StudyCase, images_in, words_of
+from .sources import MASK_WORDS, words_of
 from .summary import Summary, listed, summarised
 
 
 def compare_methods(
-    cases: Sequence[StudyCase],
+    cases: Sequence[Case],
     results: Mapping[str, Path],
     scoring: Scoring,
     *,
@@ -34,25 +35,26 @@ def compare_methods(
     """
     methods = [*scoring.presets, *results]
     baseline = _checked_baseline(methods, baseline)
+    for name, count in Counter(map(str, cases)).items():
+        if count > 1:
+            raise FusionError(f'{count} cases are called {name}; rename them.')
     files = {name: _files(cases, folder) for name, folder in results.items()}
     mask_files = _masks(cases, masks) if masks else {}
-    rows, doubts = [], defaultdict(list)
-    most = {c.group: len(c.sources) for c in sorted(cases, key=_source_count)}
+    rows, doubts = [], defaultdict[str, list[Case]](list)
+    most: Counter[str] = Counter()
+    for case in cases:
+        most[case.group] = max(most[case.group], len(case.sources))
     for number, case in enumerate(cases):
         report('Comparing', number / len(cases))
         if len(case.sources) < most[case.group]:
-            doubts['These cases have fewer sources than their group'].append(
-                case
-            )
+            doubts['These cases have fewer sources than their group'] += [case]
         own = {name: by[case] for name, by in files.items() if case in by}
         if not own and not scoring.presets:
             doubts['No method has a result, so the case is left out'] += [case]
             continue
         try:
             with execution(progress=lambda *_: None):
-                scores, notes = scoring.scores(
-                    case.sources, own, mask_files.get(case)
-                )
+                scores, notes = scoring.scores(case, own, mask_files.get(case))
         except FusionError as error:
             raise FusionError(f'Case {case}: ', *error.args) from None
         for note in notes:
@@ -79,10 +81,6 @@ def compare_methods(
     return frame, summary
 
 
-def _source_count(case: StudyCase) -> int:
-    return len(case.sources)
-
-
 def _checked_baseline(methods: list[str], baseline: str | None) -> str:
     if not methods:
         raise FusionError(
@@ -102,19 +100,28 @@ def _checked_baseline(methods: list[str], baseline: str | None) -> str:
     return baseline or methods[0]
 
 
-def _files(cases: Sequence[StudyCase], folder: Path) -> dict[StudyCase, Path]:
-    paths = images_in(folder)
-    found = files_by_case(cases, folder, paths)
+def _files(cases: Sequence[Case], folder: Path) -> dict[Case, Path]:
+    # A batch's folder holds source maps and outdated results too.
+    is_batch = (folder / RECORDS_NAME).is_dir()
+    batch = BatchFolder(folder.absolute())
+    paths = batch.results(cases) if is_batch else names_in(folder)
+    if not (found := files_by_case(cases, paths)):
+        raise FusionError(
+            f'No result in {folder} is named after a case, such as '
+            f'{cases[0].name}; check the folder.'
+        )
     if others := sorted(set(paths) - set(found.values())):
         _warn(f'These files match no case: {listed(others)}.')
     return found
 
 
-def _masks(cases: Sequence[StudyCase], folder: Path) -> dict[StudyCase, Path]:
-    paths = images_in(folder)
+def _masks(cases: Sequence[Case], folder: Path) -> dict[Case, Path]:
+    paths = names_in(folder)
     # Masks often lie beside the sources.
-    named = [p for p in paths if MASK_WORDS.intersection(words_of(stem_of(p)))]
-    found = files_by_case(cases, folder, named or paths)
+    named = {
+        p: own for p, own in paths.items() if MASK_WORDS & {*words_of(p.name)}
+    }
+    found = files_by_case(cases, named or paths)
     if lacking := [case for case in cases if case not in found]:
         raise FusionError(
             f'{folder} has no mask for {listed(lacking)}; add one for each.'

@@ -4,36 +4,47 @@ from __future__ import annotations
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ...errors import FusionError
 from ...io.formats.registry import stem_of
-from .sources import StudyCase, Words, words_of
+from ..cases import Case
+from .sources import Words, images_in, words_of
 
 
 class _Match(NamedTuple):
-    case: StudyCase
+    case: Case
     #: How many of the file's words name the case.
     length: int
     #: The words before and after them, such as 'fused'.
     rest: tuple[Words, Words]
 
 
+def names_in(folder: Path) -> dict[Path, str]:
+    return {
+        path: str(path.parent.relative_to(folder) / stem_of(path))
+        for path in images_in(folder)
+    }
+
+
 def files_by_case(
-    cases: Sequence[StudyCase], folder: Path, files: Sequence[Path]
-) -> dict[StudyCase, Path]:
-    """Match files below `folder` to the cases whose names their paths hold.
+    cases: Sequence[Case], files: Mapping[Path, Case | str]
+) -> dict[Case, Path]:
+    """Match files to the cases whose names their own names hold.
 
     A tool adds the same words to every name, which settles a doubt such as
     whether 3_v2 is case 3 or case 2.
     """
     named, groups = _by_name(cases), {words_of(case.group) for case in cases}
-    matches = {}
-    for path in files:
-        relative = path.parent.relative_to(folder) / stem_of(path)
-        matches[path] = [*_matches(words_of(str(relative)), named, groups)]
+    found = {own: path for path, own in files.items() if isinstance(own, Case)}
+    matches = {
+        path: [*_matches(words_of(name), named, groups)]
+        for path, name in files.items()
+        # Where sources tell, a like name is that of another case.
+        if isinstance(name, str) and not found
+    }
     usual = Counter(
         rest for own in matches.values() for rest in {m.rest for m in own}
     )
@@ -46,7 +57,6 @@ def files_by_case(
         numbered = any(w.isdecimal() for end in match.rest for w in end)
         return not numbered or usual[match.rest] >= min(2, len(cases))
 
-    found: dict[StudyCase, Path] = {}
     for path, own in matches.items():
         own = list(filter(is_plausible, own))
         best = max(map(weight, own), default=None)
@@ -62,17 +72,12 @@ def files_by_case(
                     f'Both {found[case]} and {path} match case {case}; keep '
                     'one file for each case in the folder.'
                 )
-    if not found:
-        raise FusionError(
-            f'No file in {folder} is named after a case; {files[0].name} '
-            f'should hold a name such as {cases[0].name}.'
-        )
     return found
 
 
-def _by_name(cases: Sequence[StudyCase]) -> dict[Words, list[StudyCase]]:
+def _by_name(cases: Sequence[Case]) -> dict[Words, list[Case]]:
     """Index cases by name, and by the part that differs: 1 for lytro-01."""
-    groups: dict[str, dict[StudyCase, Words]] = defaultdict(dict)
+    groups: dict[str, dict[Case, Words]] = defaultdict(dict)
     named = defaultdict(list)
     for case in cases:
         groups[case.group][case] = words_of(case.name)
@@ -86,7 +91,7 @@ def _by_name(cases: Sequence[StudyCase]) -> dict[Words, list[StudyCase]]:
 
 
 def _matches(
-    words: Words, named: dict[Words, list[StudyCase]], groups: set[Words]
+    words: Words, named: dict[Words, list[Case]], groups: set[Words]
 ) -> Iterator[_Match]:
     group: Words = ()
     for start, stop in _runs(words):

@@ -15,13 +15,17 @@ from ...image import SpatialImage
 from ...io.values import storable
 from ...lazy.execution import is_lazy
 from ...metrics import Scores
-from ...metrics.inputs import array_names, checked_scale, range_of_each
 from ...options import Pair
 from ...recipe import Recipe
-from ...statistics.ranges import automatic_limits
+from ..cases import Case
 from ..comparison import Comparison, compare_images, in_order_of, stored_recipe
+from ..files import with_transforms
 from ..plan import plan
-from ..run import on_unit_scale, run
+from ..run import run
+from .ranges import Ranges
+
+#: What says where the sources lie, and so goes with a method's result.
+_PLACING = ('roles', 'transforms', 'stack_axis', 'stack_range')
 
 
 @dataclass(frozen=True)
@@ -32,83 +36,64 @@ class Scoring:
     presets: Sequence[str] = ()
     controls: bool = False
     data_range: Any = None
+    luminance: bool = False
 
     def scores(
-        self,
-        paths: Sequence[Path],
-        results: Mapping[str, Path],
-        mask_path: Path | None = None,
+        self, case: Case, results: Mapping[str, Path], mask_path: Path | None
     ) -> tuple[dict[str, Scores], list[str]]:
         """Return each method's scores, and what makes them less alike."""
-        sources = list(map(io.read, paths))
+        sources, notes = case.read(), []
         mask = io.read(mask_path) if mask_path else None
-        limits, result_range = self._ranges(sources)
-        comparisons, scores, notes = {}, {}, []
+        ranges = Ranges.of(sources, self.data_range)
+        given = with_transforms(
+            Recipe(limits=ranges.limits if self.data_range else None),
+            [source.transform for source in case.sources],
+        )
+        comparisons, scores = {}, {}
         for name in (*self.presets, *results):
             try:
                 if name in results:
-                    fused = _on_scale(io.read(results[name]), result_range)
+                    fused = io.read(results[name])
                 else:
-                    fused = _fused(sources, name, limits)
-                made = in_order_of(sources, stored_recipe(fused))
-                comparisons[name] = _laid_out(
-                    sources, fused, made, limits, mask
-                )
-                scores[name] = comparisons[name].score(self.metrics)
+                    fused = _fused(sources, given.replace(preset=name))
+                made = given
+                if fused.metadata.get('recipe'):
+                    made = in_order_of(sources, stored_recipe(fused))
+                else:
+                    fused, doubt = ranges.stated_for(fused)
+                    notes += [f'{name} {doubt}'] * bool(doubt)
+                own = _laid_out(sources, fused, made, ranges.limits, mask)
+                comparisons[name], scores[name] = own, self._scores(own)
             except FusionError as error:
                 raise FusionError(f'{name}: ', *error.args) from None
-            if not _has_scale(made, limits):
+            if not _has_scale(made.for_other_sources(), ranges.limits):
                 notes.append(
                     f'{name} was fused from other ranges of the sources than '
                     'all methods are scored on'
                 )
-        first = next(iter(comparisons.values()))
-        for name, own in comparisons.items():
-            if _shape(own) != _shape(first):
-                notes.append(
-                    f'{name} lies on another grid than {[*comparisons][0]}, '
-                    'and scores depend on the grid'
-                )
+        (leader, first), *others = comparisons.items()
+        notes += [
+            f'{name} lies on another grid than {leader}, and scores depend on '
+            'the grid'
+            for name, own in others
+            if _shape(own) != _shape(first)
+        ]
         for name, control in first.controls().items() if self.controls else ():
             # A method of the same name, such as the overlay preset, stays.
             if name not in scores:
-                scores[name] = control.score(self.metrics)
+                scores[name] = self._scores(control)
         return scores, notes
 
-    def _ranges(self, sources: list[SpatialImage]) -> tuple[list[Pair], Any]:
-        """Return the sources' limits, and the range of others' results."""
-        if self.data_range in (None, 'own'):
-            limits = list(automatic_limits(sources))
-            is_unit = np.min(limits) >= 0 and np.max(limits) <= 1
-            if is_unit and self.data_range is None:
-                limits = [(0.0, 1.0)] * len(sources)
-            return limits, self.data_range
-        *given, last = range_of_each(self.data_range, len(sources) + 1)
-        arrays = (source.data for source in sources)
-        scales = map(checked_scale, arrays, given, array_names(len(sources)))
-        return [(scale.low, scale.high) for scale in scales], last
+    def _scores(self, comparison: Comparison) -> Scores:
+        comparison = comparison.at_8_bits()
+        if self.luminance:
+            comparison = comparison.on_luminance()
+        return comparison.score(self.metrics)
 
 
-def _fused(
-    sources: list[SpatialImage], preset: str, limits: list[Pair]
-) -> SpatialImage:
-    planned = plan(sources, Recipe(preset, limits=limits))
-    result = run(planned, lazy=any(is_lazy(s.data) for s in sources))
-    return storable(result.image)
-
-
-def _on_scale(fused: SpatialImage, given: Any) -> SpatialImage:
-    """Map another tool's result to 0..1, if it has been given a range."""
-    if given is None or fused.metadata.get('recipe'):
-        return fused
-    if given == 'own':
-        (given,) = automatic_limits([fused])
-    scale = checked_scale(fused.data, given, 'the fused image')
-    return replace(
-        fused,
-        data=on_unit_scale(fused.data, (scale.low, scale.high)),
-        metadata=fused.metadata | {'value_range': (0, 1)},
-    )
+def _fused(sources: list[SpatialImage], recipe: Recipe) -> SpatialImage:
+    lazy = any(is_lazy(source.data) for source in sources)
+    return storable(run(plan(sources, recipe), lazy=lazy).image)
 
 
 def _laid_out(
@@ -119,9 +104,7 @@ def _laid_out(
     mask: SpatialImage | None,
 ) -> Comparison:
     """Place the sources as the method did, but scale them as all do."""
-    common = Recipe(
-        limits=limits, roles=made.roles, transforms=made.transforms
-    )
+    common = Recipe(limits=limits, **{o: getattr(made, o) for o in _PLACING})
     metadata = fused.metadata | {'recipe': common.to_dict()}
     fused = replace(fused, metadata=metadata)
     return compare_images(sources, fused, mask=mask)

@@ -6,7 +6,6 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from ... import io
 from ...errors import FusionError
 from ...io.faults import MAX_FILES
 from ...io.formats.registry import format_by_name, stem_of
+from ..cases import Case
 
 #: More files than this that differ in one word are cases, not sources.
 MAX_SOURCES = 8
@@ -30,18 +30,6 @@ _PATTERNS = 'give a pattern for each source, as in "scans/{case}_ct.png"'
 Words = tuple[str, ...]
 #: The folders of a file's case, the name of the case, and that of the source.
 Reading = tuple[tuple[str, ...], str, str]
-
-
-@dataclass(frozen=True)
-class StudyCase:
-    """The files of one case. `group` is '' if there is only one."""
-
-    group: str
-    name: str
-    sources: tuple[Path, ...]
-
-    def __str__(self) -> str:
-        return f'{self.group}/{self.name}' if self.group else self.name
 
 
 def words_of(text: str) -> Words:
@@ -91,7 +79,7 @@ def _is_part_of(path: Path, other: Path) -> bool:
 
 def cases_in(
     folders: Sequence[Path], skipped: Collection[Path] = ()
-) -> tuple[list[StudyCase], list[Path]]:
+) -> tuple[list[Case], list[Path]]:
     """Return the cases in some folders, and the images that are in none.
 
     The files of a case differ in one thing, which names the source: the last
@@ -180,12 +168,12 @@ def _likelihood(way: dict[Path, Reading]) -> tuple[float, ...]:
     return -digits, len(way), len({own[:2] for own in way.values()})
 
 
-def _cases(way: dict[Path, Reading]) -> list[StudyCase]:
+def _cases(way: dict[Path, Reading]) -> list[Case]:
     members = defaultdict(list)
     for path, (folders, case, _) in sorted(way.items()):
         members[folders, case].append(path)
     shared = len(os.path.commonprefix([folders for folders, _ in members]))
     return [
-        StudyCase('/'.join(folders[shared:]), case, tuple(paths))
+        Case.of(case, paths, group='/'.join(folders[shared:]))
         for (folders, case), paths in sorted(members.items())
     ]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from contextvars import copy_context
 from functools import partial
 from pathlib import Path
@@ -45,8 +44,10 @@ class BatchTool:
             tooltip=wrapped('For the results, metrics.csv and report.html.')
         )
         self.overwrite = CheckBox(
-            text='Replace results that are out of date',
-            tooltip=wrapped('Results that are up to date are always skipped.'),
+            text='Fuse again, and replace results',
+            tooltip=wrapped(
+                'Otherwise those that are up to date are skipped.'
+            ),
         )
         self.fold = Fold('Batch')
         for label, widget in (
@@ -122,12 +123,13 @@ class BatchTool:
             # No example is open, so nothing is set for single sources.
             recipe = Recipe(**self.settings.options.options())
         # Consent was given for the open sources alone.
-        return recipe.replace(accept_patients=False)
+        return recipe.replace(accept_patients=False, accept_frames=False)
 
     def _on_done(self, outcomes: list[Outcome]) -> None:
-        counts = Counter(outcome.status for outcome in outcomes)
-        said = ', '.join(f'{n} {status}' for status, n in counts.items())
-        if warned := sum(bool(o.scores.get('warnings')) for o in outcomes):
+        from .....workflow.batch import tally
+
+        said = tally(outcomes)
+        if warned := sum(bool(outcome.notes) for outcome in outcomes):
             said += f'; {warned} with warnings'
         failures = [f' {o.case.name}: {o.error}' for o in outcomes if o.error]
         self.bench.say(
@@ -147,7 +149,7 @@ def _run(
     from .....workflow.batch import run_batch
     from .....workflow.patterns import cases_from
 
-    cases, tables = cases_from(typed)
+    cases = cases_from(typed)
     done: list[Outcome] = []
     outer = copy_context()
 
@@ -155,11 +157,4 @@ def _run(
         outer.copy().run(report, f'{len(cases)} cases', len(done) / len(cases))
 
     with execution(progress=show):
-        return run_batch(
-            cases,
-            folder,
-            recipe,
-            protect=tables,
-            on_case=done.append,
-            **options,
-        )
+        return run_batch(cases, folder, recipe, on_case=done.append, **options)
