@@ -66,7 +66,7 @@ def test_doubtful_sources_are_refused(found, names, cause):
 
 def matched(cases, names):
     parts = (case.rpartition('/') for case in cases.split())
-    cases = [Case.of(name, (), group=group) for group, _, name in parts]
+    cases = [Case(name, 0, (), group=group) for group, _, name in parts]
     paths = map(Path, names.split())
     files = files_by_case(
         cases, {p: str(p.parent / stem_of(p)) for p in paths}

@@ -16,7 +16,6 @@ from .. import io
 from ..errors import Cancelled, FusionError, FusionWarning, Keyword
 from ..io.faults import collected_losses, report_losses
 from ..io.formats import BMP, JPEG, OME_ZARR, PNG
-from ..io.formats.dicom.reading import SkippedSeriesWarning
 from ..io.formats.registry import stem_of
 from ..lazy.execution import is_lazy
 from ..metrics import table
@@ -179,6 +178,8 @@ class _Batch:
 
     def _run(self, case: Case, notes: list[FusionWarning]) -> Outcome:
         self._check(case)
+        transforms = [source.transform for source in case.sources]
+        recipe = with_transforms(self.recipe, transforms)
         folder, outputs = self.folder, self._outputs(case)
         output, record = outputs['output'], folder.record(case.name)
         wanted = self._inputs_of(case)
@@ -202,11 +203,10 @@ class _Batch:
         output.parent.mkdir(parents=True, exist_ok=True)
         for key, path in outputs.items():
             io.check_writable(path, overwrite=folder.overwrite or ours[key])
-        transforms = [source.transform for source in case.sources]
         with collected_losses() as losses:
             result = fuse_to_file(
                 images,
-                with_transforms(self.recipe, transforms),
+                recipe,
                 output,
                 source_map=outputs.get('source_map'),
                 overwrite=folder.overwrite or any(ours.values()),
@@ -302,18 +302,14 @@ def _collected_warnings() -> Iterator[list[FusionWarning]]:
     """Gather what the readers warn of in this thread, each thing once."""
     notes: list[FusionWarning] = []
     thread, show = threading.current_thread(), warnings.showwarning
-    ours = FusionWarning, SkippedSeriesWarning
 
     def collect(message: Warning | str, *where: Any, **more: Any) -> None:
-        if threading.current_thread() is not thread or not isinstance(
-            message, ours
-        ):
+        is_ours = threading.current_thread() is thread
+        if not (is_ours and isinstance(message, FusionWarning)):
             show(message, *where, **more)
         elif str(message) not in map(str, notes):
-            notes.append(FusionWarning(*message.args))
+            notes.append(message)
 
-    with warnings.catch_warnings():
-        for category in ours:
-            warnings.simplefilter('always', category)
+    with warnings.catch_warnings(action='always', category=FusionWarning):
         warnings.showwarning = collect
         yield notes

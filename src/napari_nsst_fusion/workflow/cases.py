@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 from .. import io
 from ..errors import FusionError, Keyword
@@ -48,13 +47,6 @@ class Case:
     group: str = ''
     #: The file that lists it.
     table: Path | None = None
-
-    @classmethod
-    def of(cls, name: str, paths: Iterable[Path], **details: Any) -> Case:
-        """Make a case that no table lists."""
-        numbered = enumerate(paths, 1)
-        sources = (CaseSource(f'source{n}', path) for n, path in numbered)
-        return cls(name, 0, tuple(sources), **details)
 
     def __str__(self) -> str:
         return f'{self.group}/{self.name}' if self.group else self.name

@@ -6,21 +6,25 @@ import glob
 import os
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping, Sequence
-from os.path import normcase
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from ..errors import FusionError, Keyword
 from ..io.formats.registry import stem_of
-from .cases import Case, read_cases
+from .cases import Case, CaseSource, read_cases
 from .outputs import PathName
 
 _PART = re.compile(r'\{(\w+)\}')
 _TOKEN = re.compile(r'(\{\w+\}|\*\*/|\*)')
+#: Beside a star a part ends with a word. Two parts may split B07, but not 07.
+_BESIDE_STAR = r'(?!(?<=[^\W_])[^\W_])'
+_BETWEEN_PARTS = r'(?!(?<=\d)\d|(?<=[^\W\d_])[^\W\d_])'
+_WILDCARDS = {'*': '[^/]*?', '**/': '(?:.*/)?'}
 _EXAMPLE = 'study/{case}/pet.nii.gz'
 
 #: The value of each named part.
 Parts = frozenset[tuple[str, str]]
+Matches = dict[Parts, list[Path]]
 
 
 def find_cases(patterns: Sequence[PathName] | PathName) -> list[Case]:
@@ -62,7 +66,11 @@ def find_cases(patterns: Sequence[PathName] | PathName) -> list[Case]:
             f'No pattern has all of {braced}; give a part the same name in '
             'every pattern.'
         )
-    matches = _settled(list(map(_readings_of_files, texts)), names)
+    longest = list(map(_matches, texts))
+    matches = [
+        _borne_out(text, own, [o for o in longest if o is not own])
+        for text, own in zip(texts, longest, strict=True)
+    ]
     cases = (
         _case(dict(parts), order, texts, matches)
         for parts in _distinct_cases(matches, names)
@@ -86,103 +94,79 @@ def cases_from(
     return find_cases(texts)
 
 
-def _readings_of_files(pattern: str) -> dict[Path, list[Parts]]:
-    """Return each way to read each file that matches, the longest first."""
-    tokens = list(filter(None, _TOKEN.split(pattern)))
+def _matches(pattern: str) -> Matches:
+    """Return the files that match, with each part as long as it can be."""
     wildcards = ''
-    for token in tokens:
-        token = '*' if _PART.fullmatch(token) else token
-        token = token if token in ('*', '**/') else glob.escape(token)
+    for token in _TOKEN.split(_PART.sub('*', pattern)):
+        token = token if _TOKEN.fullmatch(token) else glob.escape(token)
         # Two stars in a row would search every folder below.
         wildcards += '' if token == '*' == wildcards[-1:] else token
-    found = {}
+    matcher, found = _matcher(pattern, {}), defaultdict(list)
     for path in map(Path, sorted(glob.iglob(wildcards, recursive=True))):
-        if readings := list(_readings(tokens, path.as_posix(), 0, {})):
-            found[path.absolute()] = sorted(
-                readings, key=_length, reverse=True
-            )
+        if (parts := _parts(matcher, path)) is not None:
+            found[parts].append(path)
     if not found:
         raise FusionError(
             f'No file matches {pattern}; check its spelling, and the folder '
             'that it starts from.'
         )
-    return found
+    return dict(found)
 
 
-def _readings(
-    tokens: list[str], text: str, start: int, parts: dict[str, str]
-) -> Iterator[Parts]:
-    """Give each set of parts with which the tokens match from `start` on."""
-    if not tokens:
-        if start == len(text):
-            yield frozenset(parts.items())
-        return
-    token, *later = tokens
-    name = token[1:-1] if _PART.fullmatch(token) else ''
-    for stop in _stops(token, parts.get(name), text, start):
-        if not _cuts_word(tokens[:2], text[stop - 1 : stop + 1]):
-            own = {name: text[start:stop]} if name else {}
-            yield from _readings(later, text, stop, own | parts)
-
-
-def _stops(token: str, value: str | None, text: str, start: int) -> list[int]:
-    """Return where a token may end; `value` is that of a part that recurs."""
-    slashes = [n for n in range(start, len(text)) if text[n] == '/']
-    if token == '**/':
-        return [start, *(slash + 1 for slash in slashes)]
-    if _TOKEN.fullmatch(token) and value is None:
-        end = min(slashes, default=len(text))
-        return list(range(start + (token != '*'), end + 1))
-    stop = start + len(value or token)
-    same = normcase(text[start:stop]) == normcase(value or token)
-    return [stop] if same else []
-
-
-def _cuts_word(tokens: list[str], characters: str) -> bool:
-    """Tell whether a part would meet a wildcard in the middle of a word."""
-    parts = sum(bool(_PART.fullmatch(token)) for token in tokens)
-    if parts == 1 and '*' in tokens:
-        return len(characters) == 2 and characters.isalnum()
-    # Two parts may split B07, but not 07.
-    return parts == 2 and (characters.isalpha() or characters.isdecimal())
-
-
-def _length(parts: Parts) -> int:
-    return sum(len(stem_of(Path(value))) for _, value in parts)
-
-
-def _settled(
-    readings: Sequence[Mapping[Path, list[Parts]]],
-    names: Sequence[Sequence[str]],
-) -> list[dict[Parts, list[Path]]]:
-    """Read each file in the longest way that another source bears out.
+def _borne_out(pattern: str, own: Matches, others: list[Matches]) -> Matches:
+    """Shorten a part only to what it is in another source's file.
 
     A name cut short in both files could be the start of two subjects' names.
     """
-    matches = []
-    for own, files in zip(names, readings, strict=True):
-        commons = [frozenset(own).intersection(theirs) for theirs in names]
-        known = {
-            _only(longest, common)
-            for common, others in zip(commons, readings, strict=True)
-            if others is not files
-            for longest, *_ in others.values()
-        }
-        found = defaultdict(list)
-        for path, ways in files.items():
-            shared = ({_only(way, c) for c in commons} & known for way in ways)
-            lengths = [max(map(_length, parts), default=0) for parts in shared]
-            found[ways[lengths.index(max(lengths))]].append(path)
-        matches.append(dict(found))
-    return matches
+    values = defaultdict(set)
+    for name, value in (p for other in others for ps in other for p in ps):
+        values[name].add(value)
+    matcher, found = _matcher(pattern, values), defaultdict(list)
+    for parts, paths in own.items():
+        is_known = all(v in values[n] for n, v in parts if n in values)
+        for path in paths:
+            shorter = None if is_known else _parts(matcher, path)
+            found[shorter or parts].append(path)
+    return dict(found)
 
 
-def _only(parts: Parts, names: Container[str]) -> Parts:
-    return frozenset(part for part in parts if part[0] in names)
+def _matcher(
+    pattern: str, values: Mapping[str, Collection[str]]
+) -> re.Pattern[str]:
+    """Translate a pattern; a part takes the longest of its `values`."""
+    expression = before = ''
+    for token in filter(None, _TOKEN.split(pattern)):
+        kind = '{}' if _PART.fullmatch(token) else token
+        if {before, kind} == {'{}', '*'}:
+            expression += _BESIDE_STAR
+        elif before == kind == '{}':
+            expression += _BETWEEN_PARTS
+        name, before = token[1:-1], kind
+        if kind != '{}':
+            expression += _WILDCARDS.get(token, re.escape(token))
+        elif f'(?P<_{name}>' in expression:
+            expression += f'(?P=_{name})'
+        else:
+            known = sorted(values.get(name, ()), key=len, reverse=True)
+            text = '|'.join(map(re.escape, known)) or '[^/]+'
+            expression += f'(?P<_{name}>{text})'
+    return re.compile(expression, re.IGNORECASE * (os.name == 'nt'))
+
+
+def _parts(matcher: re.Pattern[str], path: Path) -> Parts | None:
+    text = path.as_posix()
+    # Where a star can take the format's ending, no part does.
+    bare = (path.parent / stem_of(path)).as_posix()
+    for spelling in (bare, f'{bare}.') * matcher.pattern.endswith('*?') + (
+        text,
+    ):
+        if match := matcher.fullmatch(spelling):
+            return frozenset((n[1:], v) for n, v in match.groupdict().items())
+    return None
 
 
 def _distinct_cases(
-    matches: Sequence[Mapping[Parts, object]], names: Sequence[Sequence[str]]
+    matches: Sequence[Matches], names: Sequence[Sequence[str]]
 ) -> set[Parts]:
     """Drop the parts of shared files, unless no case has a use for them."""
     found = {parts for files in matches for parts in files}
@@ -190,7 +174,7 @@ def _distinct_cases(
         fewer
         for parts in found
         for own in names
-        if (fewer := _only(parts, own)) != parts
+        if (fewer := frozenset(p for p in parts if p[0] in own)) != parts
     }
     return found - within
 
@@ -199,15 +183,15 @@ def _case(
     parts: Mapping[str, str],
     order: Sequence[str],
     patterns: Sequence[str],
-    matches: Sequence[Mapping[Parts, list[Path]]],
+    matches: Sequence[Matches],
 ) -> Case:
-    paths, faults = [], []
+    sources, faults = [], []
     for number, pattern in enumerate(patterns, 1):
         own = frozenset((n, parts.get(n, '')) for n in _PART.findall(pattern))
         filled = _PART.sub(lambda part: parts.get(part[1], part[0]), pattern)
         files = matches[number - 1].get(own, [])
-        path = files[0] if files else Path(filled).absolute()
-        paths.append(path)
+        path = Path(files[0] if files else filled).absolute()
+        sources.append(CaseSource(f'source{number}', path))
         if not files:
             hint = ', or spell out what * stands for' * ('*' in pattern)
             faults.append(f'Source {number} has no file {path}; add it{hint}.')
@@ -217,4 +201,4 @@ def _case(
                 f'{path.name} and {files[1].name}; name the part that differs.'
             )
     name = '_'.join(parts[n] for n in order if n in parts)
-    return Case.of(name, paths, fault=' '.join(faults))
+    return Case(name, 0, tuple(sources), fault=' '.join(faults))

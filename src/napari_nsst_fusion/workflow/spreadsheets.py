@@ -30,7 +30,7 @@ def read_sheet(path: Path, encoding: str = 'utf-8-sig') -> Sheet:
         raise FusionError(
             f'{path} is over {MAX_TABLE_BYTES // 10**6} MB; split the list.'
         )
-    lines = path.read_text(encoding).split('\n')
+    lines = path.read_text(encoding).replace('\0', '').split('\n')
     for (start, line), delimiter in product(enumerate(lines), _DELIMITERS):
         cells = line.split(delimiter)
         if len(cells) > 1 and 'case' in map(heading_key, cells):

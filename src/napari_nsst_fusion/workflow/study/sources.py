@@ -13,7 +13,7 @@ from ... import io
 from ...errors import FusionError
 from ...io.faults import MAX_FILES
 from ...io.formats.registry import format_by_name, stem_of
-from ..cases import Case
+from ..cases import Case, CaseSource
 
 #: More files than this that differ in one word are cases, not sources.
 MAX_SOURCES = 8
@@ -103,10 +103,10 @@ def cases_in(
         *(partial(_source_in_folder, depth) for depth in {-1, *depths}),
     ]
     ways = [
-        _grouped({p: r for p, own in parts.items() if (r := read(own))})
+        _cases({p: r for p, own in parts.items() if (r := read(own))})
         for read in readers
     ]
-    ways = [way for way in ways if 2 * len(way) >= len(parts) > 0]
+    ways = [way for way in ways if 2 * len(_files(way)) >= len(parts) > 0]
     where = ', '.join(map(str, folders))
     if not ways:
         raise FusionError(
@@ -114,14 +114,13 @@ def cases_in(
             f'name them as in 01_ct.png and 01_mri.png, or {_PATTERNS}.'
         )
     best = max(ways, key=_likelihood)
-    cases = _cases(best)
     tied = (way for way in ways if _likelihood(way) == _likelihood(best))
-    if len({frozenset(c.sources for c in _cases(way)) for way in tied}) > 1:
+    if len({frozenset(tuple(c.inputs) for c in way) for way in tied}) > 1:
         raise FusionError(
             f'The files in {where} make cases in more than one way; '
             f'{_PATTERNS}.'
         )
-    return cases, [path for path in files if path not in best]
+    return best, sorted(files.keys() - _files(best))
 
 
 def _source_in_name(pattern: str, parts: tuple[str, ...]) -> Reading | None:
@@ -144,36 +143,36 @@ def _source_in_folder(depth: int, parts: tuple[str, ...]) -> Reading | None:
     return tuple(folders), re.sub(again, '', parts[-1]) or source, source
 
 
-def _grouped(readings: dict[Path, Reading]) -> dict[Path, Reading]:
-    """Keep the files that make cases, and spell each case's name one way."""
+def _cases(readings: dict[Path, Reading]) -> list[Case]:
+    """Return the cases that files make, each named as in its first file."""
     members = defaultdict(list)
-    for path, (folders, case, _) in readings.items():
-        members[folders, words_of(case)].append(path)
-    return {
-        path: (*readings[paths[0]][:2], readings[path][2])
-        for paths in map(sorted, members.values())
-        if 2 <= len(paths) <= MAX_SOURCES
-        and len({readings[path][2] for path in paths}) == len(paths)
-        for path in paths
+    names: dict[Words, str] = {}
+    for path, (folders, case, source) in sorted(readings.items()):
+        name = names.setdefault((*folders, '/', *words_of(case)), case)
+        members[folders, name].append(CaseSource(source, path))
+    found = {
+        key: tuple(own)
+        for key, own in members.items()
+        if 2
+        <= len({source.column for source in own})
+        == len(own)
+        <= MAX_SOURCES
     }
-
-
-def _likelihood(way: dict[Path, Reading]) -> tuple[float, ...]:
-    """Prefer sources that are named by words, then more files and cases."""
-    sources = {source for *_, source in way.values()}
-    digits = max(
-        sum(map(str.isdecimal, source)) + 0.5 * source.isdecimal()
-        for source in sources
-    )
-    return -digits, len(way), len({own[:2] for own in way.values()})
-
-
-def _cases(way: dict[Path, Reading]) -> list[Case]:
-    members = defaultdict(list)
-    for path, (folders, case, _) in sorted(way.items()):
-        members[folders, case].append(path)
-    shared = len(os.path.commonprefix([folders for folders, _ in members]))
+    shared = len(os.path.commonprefix([folders for folders, _ in found]))
     return [
-        Case.of(case, paths, group='/'.join(folders[shared:]))
-        for (folders, case), paths in sorted(members.items())
+        Case(name, 0, found[folders, name], group='/'.join(folders[shared:]))
+        for folders, name in sorted(found)
     ]
+
+
+def _files(cases: list[Case]) -> set[Path]:
+    return {path for case in cases for path in case.inputs}
+
+
+def _likelihood(cases: list[Case]) -> tuple[float, ...]:
+    """Prefer sources that are named by words, then more files and cases."""
+    digits = max(
+        sum(map(str.isdecimal, name)) + 0.5 * name.isdecimal()
+        for name in {own.column for case in cases for own in case.sources}
+    )
+    return -digits, len(_files(cases)), len(cases)
