@@ -44,6 +44,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         'noise_model': 'noise-aware',
         'colour': 'keep-hue',
         'auto_curves': False,
+        'match_exposure': None,
         'registration': None,
     },
     'overlay': {
@@ -63,6 +64,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         'noise_model': 'noise-aware',
         'colour': 'per-channel',
         'auto_curves': False,
+        'match_exposure': None,
         'registration': None,
     },
 }
@@ -401,9 +403,9 @@ OPTIONS: dict[str, Option] = {
         'The channel, counted from 0, whose focus decides for all channels.'
     ),
     'match_exposure': _switch(
-        'Even out the exposure of photographs in a focus stack. Stacks whose '
-        'brightness varies with depth, as in fluorescence, are left alone. '
-        'Tiles are matched in brightness where they overlap.'
+        'Even out the brightness of the sources, channel by channel. By '
+        'default that is done to photographs and views, and not to tiles or '
+        'to stacks whose brightness varies with depth.'
     ),
     'reference': _index(
         'The source, counted from 0, whose grid the result takes. By default '
@@ -418,7 +420,8 @@ OPTIONS: dict[str, Option] = {
     ),
     'registration': _registered(
         'How the sources are lined up. By default focus aligns separate '
-        'photographs by similarity, and all else follows the headers.',
+        'photographs by similarity, focus and views move tiles to match '
+        'their overlaps, and all else follows the headers.',
         REGISTRATIONS,
     ),
     'transforms': Option(

@@ -87,7 +87,7 @@ class Recipe:
     stack_axis: int | str | None = None
     stack_range: tuple[int, int] | None = None
     focus_channel: int | None = None
-    match_exposure: bool = True
+    match_exposure: bool | None = True
     reference: int | None = None
     grid: str | None = None
     registration: str | None = 'none'
@@ -255,6 +255,7 @@ class Recipe:
             options.setdefault('grid', 'reference')
         if str(version) in ('1', '2'):
             options.setdefault('registration', 'none')
+            options.setdefault('match_exposure', True)
         automatic = options.pop('automatic', None) or []
         if not isinstance(automatic, list | tuple) or not all(
             str(entry).split('.')[0] in OPTIONS for entry in automatic

@@ -27,13 +27,15 @@ def band_gains(stack, **options):
     'gains', [[1, 1, 0.6, 1, 1], [1.4, 1, 1, 1, 1], [0.9, 1.1, 1, 1.2, 0.8]]
 )
 def test_flicker_is_evened_out(gains):
-    np.testing.assert_allclose(band_gains(exposed(gains)), 1, atol=0.02)
+    with pytest.warns(nf.FusionWarning, match='was multiplied by'):
+        np.testing.assert_allclose(band_gains(exposed(gains)), 1, atol=0.02)
 
 
 def test_colour_photographs_are_matched_in_drift_and_white_balance():
     drift = np.linspace(0.8, 1.2, 5)
     stack = np.stack([exposed(drift**power) for power in (1, 1, 1.5)], -1)
-    np.testing.assert_allclose(band_gains(stack), 1, atol=0.02)
+    with pytest.warns(nf.FusionWarning, match='by 1.25, 1.25, 1.40'):
+        np.testing.assert_allclose(band_gains(stack), 1, atol=0.02)
 
 
 @pytest.mark.parametrize(

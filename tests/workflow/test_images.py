@@ -79,8 +79,9 @@ def test_a_recipe_replays_after_the_presets_change(
     stored = nf.Recipe.from_dict(first.image.metadata['recipe'])
     assert stored == first.recipe
     retuned = {'directions': (8,), 'rule': 'absolute-max', 'lowpass': 'max'}
+    retuned = PRESETS['paper'] | retuned
     for preset in PRESETS:
-        monkeypatch.setitem(PRESETS, preset, PRESETS['paper'] | retuned)
+        monkeypatch.setitem(PRESETS, preset, PRESETS[preset] | retuned)
     for recipe in stored, stored.for_other_sources():
         again = nf.fuse_images(scans, recipe=recipe)
         assert_array_equal(again.image.data, first.image.data)
@@ -176,6 +177,7 @@ def test_transparent_pixels_are_missing(texture, preset, wrap):
     rgba = (texture(30, 200, 4) * 255).astype('u1')
     rgba[:, 60:, 3] = 0
     options = {'preset': preset, 'denoise': False, 'lazy': False}
+    options['registration'] = 'none'
     result = nf.fuse_images([picture(wrap(rgba)), picture(grey)], **options)
     assert result.recipe.limits == ((0, 255), (0, 255))
     assert np.isnan(result.sources[0].data[:, 60:]).all()

@@ -108,13 +108,62 @@ def test_views_get_the_finest_voxels_along_each_axis():
     assert own.image.shape == (24, 6, 24)
 
 
+def row_of(scene, count, gains=1, size=60, step=40):
+    starts = [(0, step * n) for n in range(count)]
+    tiles = tiles_of(scene, (len(scene), size), *starts)
+    gains = np.broadcast_to(gains, count)
+    pairs = zip(tiles, gains, strict=True)
+    return [replace(tile, data=tile.data * gain) for tile, gain in pairs]
+
+
+def test_tiles_keep_their_values_outside_the_overlaps():
+    tiles = row_of(texture(48, 140), 3, [1, 1.25, 0.8])
+    result = nf.fuse_images(tiles, preset='focus')
+    for tile, start, stop in (0, 0, 40), (1, 20, 40), (2, 20, 60):
+        np.testing.assert_allclose(
+            result.image.data[:, 40 * tile :][:, start:stop],
+            tiles[tile].data[:, start:stop],
+            rtol=1e-6,
+        )
+    assert 'brightness_factors' not in result.image.metadata
+
+
 @pytest.mark.parametrize('preset', ['focus', 'views'])
-def test_a_brighter_tile_is_matched_to_its_neighbour(preset):
-    scene = texture(64, 180)
-    left, right = tiles_of(scene, (64, 100), (0, 0), (0, 80))
-    right = replace(right, data=right.data * 1.25)
-    fused = nf.fuse_images([right, left], preset=preset).image.data
-    np.testing.assert_allclose(fused.mean(0), scene.mean(0), rtol=0.01)
+def test_a_brighter_tile_is_matched_on_request(preset):
+    scene = texture(64, 100)
+    tiles = row_of(scene, 2, [1, 1.25])
+    with pytest.warns(nf.FusionWarning, match='2 was multiplied by 0.80'):
+        result = nf.fuse_images(tiles, preset=preset, match_exposure=True)
+    np.testing.assert_allclose(
+        result.image.data.mean(0), scene.mean(0), rtol=0.01
+    )
+
+
+def test_shading_in_every_tile_adds_up_to_no_ramp():
+    gains = np.where(np.arange(9) == 4, 1.3, 1)
+    tiles = row_of(texture(48, 380), 9, gains)[::-1]
+    shaded = [replace(t, data=t.data * np.linspace(1, 0.8, 60)) for t in tiles]
+    with pytest.warns(nf.FusionWarning, match='Source 5 was multiplied'):
+        result = nf.fuse_images(shaded, preset='focus', match_exposure=True)
+    found = np.ravel(result.image.metadata['brightness_factors'])
+    np.testing.assert_allclose(found * gains, 1, atol=0.02)
+
+
+def test_views_are_matched_channel_by_channel(tmp_path):
+    scene = np.array([texture(48, 70), texture(48, 70)[::-1]])
+    views = [
+        nf.SpatialImage(data, placed(data[0], (0, x)).affine, 'cyx', 'um')
+        for data, x in (
+            (scene[..., :60], 0),
+            (scene[..., 10:] * [[[1]], [[2]]], 10),
+        )
+    ]
+    with pytest.warns(nf.FusionWarning, match='multiplied by 1.00, 0.50'):
+        fused = nf.fuse_images(views, preset='views').image
+    np.testing.assert_allclose(fused.data.mean(1), scene.mean(1), rtol=0.01)
+    nf.write(tmp_path / 'fused.ome.tif', fused)
+    stored = nf.read(tmp_path / 'fused.ome.tif').metadata['brightness_factors']
+    np.testing.assert_allclose(stored, [[1, 1], [1, 0.5]], atol=0.01)
 
 
 @pytest.mark.parametrize('preset', ['focus', 'views'])
@@ -124,7 +173,9 @@ def test_calibrated_values_are_feathered_and_not_scaled(preset):
         placed(data, (0, x), metadata={'value_units': 'SUV'})
         for data, x in ((scene[:, :240], 0), (scene[:, 160:] * 1.25, 160))
     ]
-    fused = nf.fuse_images(tiles, preset=preset).image.data
+    fused = nf.fuse_images(
+        tiles, preset=preset, match_exposure=True
+    ).image.data
     ratio = fused.mean(0) / scene.mean(0)
     assert ratio[[0, -1]] == pytest.approx([1, 1.25], rel=0.01)
     assert abs(ratio[4:] / ratio[:-4] - 1).max() < 0.05
@@ -146,7 +197,7 @@ def test_blocks_see_only_their_tiles_and_agree_with_the_whole(
     lazy = nf.fuse_images(tiles, preset=preset, lazy=True, source_map=True)
     data = lazy.image.data
     corner = Subgraph(data.dask, [(data.name, 0, 0)], None).tasks
-    assert len({key[0] for key in corner if 'resample' in key[0]}) <= 2
+    assert len({key[0] for key in corner if 'embed' in key[0]}) in (1, 2)
     result, covered = lazy.compute(), np.isfinite(whole)
     np.testing.assert_array_equal(np.isfinite(result.image.data), covered)
     np.testing.assert_array_equal(result.source_map.data > 0, covered)
@@ -174,20 +225,72 @@ def test_focus_takes_the_sharper_tile_in_an_overlap():
     assert psnr(fused[:, 70:125], scene[:, 70:125]) > 45
 
 
-@pytest.mark.parametrize('preset', ['focus', 'views'])
-@pytest.mark.parametrize('error', [6, -6])
-def test_misplaced_tiles_neither_double_nor_lose_a_line(preset, error):
-    scene = texture(96, 300)
-    for column in (122, 129, 139, 145, 153, 164, 171):
-        scene[:, column : column + 2] += 1000
-    tiles = [
-        placed(scene[:, :190], (0, 0)),
-        placed(scene[:, 110:], (0, 110 + error)),
-    ]
-    with pytest.warns(nf.FusionWarning, match='6 pixels from where they lie'):
-        fused = nf.fuse_images(tiles, preset=preset).image.data
-    assert np.isfinite(fused).all()
-    assert ndimage.label(fused.mean(axis=0) > 1500)[1] == 7
+def misplaced(scene):
+    """Return 3x3 tiles of a scene, whose headers are a few pixels off."""
+    errors = np.random.default_rng(2).integers(-3, 4, (9, 2))
+    errors[0] = 0
+    starts = 56 * np.array(list(np.ndindex(3, 3)))
+    tiles = tiles_of(scene, (80, 80), *starts)
+    pairs = zip(tiles, starts + errors, strict=True)
+    return [placed(tile.data, start) for tile, start in pairs]
+
+
+def test_misplaced_tiles_are_moved_whole():
+    tiles = misplaced(scene := texture(192, 192))
+    with pytest.warns(nf.FusionWarning, match='8 of 9 tiles were moved'):
+        result = nf.fuse_images(tiles, preset='focus')
+    np.testing.assert_allclose(result.image.data, scene, rtol=1e-3)
+    np.testing.assert_allclose(result.image.affine, tiles[0].affine)
+    again = nf.fuse_images(tiles, **result.recipe.options())
+    np.testing.assert_array_equal(again.image.data, result.image.data)
+    assert result.recipe.for_other_sources().transforms is None
+
+
+@pytest.mark.filterwarnings('ignore:To match their overlaps')
+def test_one_false_match_moves_no_tile_astray():
+    tiles = misplaced(scene := texture(192, 192))
+    # What the middle tile shares with only its right neighbour has crept.
+    data = tiles[4].data.copy()
+    data[:, 56:] = np.roll(data[:, 56:], 7, axis=0)
+    tiles[4] = replace(tiles[4], data=data)
+    fused = nf.fuse_images(tiles, preset='views').image.data
+    assert psnr(fused[:, :100], scene[:, :100]) > 35
+
+
+def test_tiles_stay_where_the_recipe_puts_them():
+    tiles = misplaced(texture(192, 192))
+    with pytest.warns(nf.FusionWarning, match='pixels from where it lies'):
+        result = nf.fuse_images(tiles, preset='focus', registration='none')
+    assert not any(result.recipe.transforms)
+
+
+def test_noise_alone_moves_no_tile():
+    noise = np.random.default_rng(3).poisson(5, (9, 80, 80)).astype('u2')
+    pairs = zip(misplaced(texture(192, 192)), noise, strict=True)
+    tiles = [replace(tile, data=own) for tile, own in pairs]
+    assert not any(nf.fuse_images(tiles, preset='focus').recipe.transforms)
+
+
+@pytest.mark.parametrize('lazy', [False, True])
+def test_a_tile_scan_of_stacks_is_projected_and_joined(lazy):
+    scene, tiles = texture(48, 140), []
+    for sharp, (left, depth) in enumerate([(0, 0), (40, 0), (80, 10)]):
+        planes = [
+            ndimage.gaussian_filter(scene, 2 * abs(z - sharp - 1))
+            for z in range(5)
+        ]
+        stack = np.array(planes)[..., left : left + 60]
+        tiles.append(placed(stack, (depth, 0, left), (2, 1, 1)))
+    result = nf.fuse_images(tiles, preset='focus', height_map=True, lazy=lazy)
+    result = result.compute()
+    assert psnr(result.image.data, scene) > 40
+    heights = np.nanmedian(result.height_map.data[:, [20, 70, 120]], axis=0)
+    np.testing.assert_allclose(heights, [2, 4, 16], atol=0.3)
+    assert result.recipe.stack_axis == 'z'
+    again = nf.fuse_images(tiles, recipe=result.recipe)
+    np.testing.assert_array_equal(again.image.data, result.image.data)
+    volume = nf.fuse_images(tiles[:2], preset='focus', plane_axes='yx')
+    assert volume.image.shape == (5, 48, 100)
 
 
 def test_slices_of_a_stack_on_a_drifting_stage_keep_their_brightness():

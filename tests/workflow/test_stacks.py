@@ -141,3 +141,16 @@ def test_a_blank_photograph_leaves_the_others_aligned():
     assert recipe.transforms[1][0][3] == pytest.approx(-2, abs=0.1)
     with pytest.raises(nf.FusionError, match='Source 3 is blank'):
         nf.fuse_images(frames, preset='focus', registration='similarity')
+
+
+@pytest.mark.parametrize('lazy', [False, True])
+def test_transparency_is_kept(lazy):
+    grey = hand_held(1)[0]
+    alphas = np.zeros((2, *grey.shape), 'u1')
+    alphas[0, :, :40], alphas[1, :, 20:80] = 255, 100
+    stack = np.array([np.dstack([grey] * 3 + [alpha]) for alpha in alphas])
+    image = nf.SpatialImage(stack, axes='zyxs')
+    fused = nf.fuse_images(image, preset='focus', lazy=lazy).image.data
+    np.testing.assert_array_equal(fused[..., 3], alphas.max(axis=0))
+    np.testing.assert_allclose(fused[:, :80, 0], grey[:, :80], atol=1e-3)
+    assert not fused[:, 80:].any()

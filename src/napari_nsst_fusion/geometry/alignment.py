@@ -17,7 +17,7 @@ from ..errors import FusionError, Keyword
 from ..image import Array, Grid, SpatialImage
 from ..lazy.chunks import Box, slices_of
 from ..lazy.memory import sliced
-from .extents import TIE, box_on, cut_off, index_map, union_grid
+from .extents import TIE, box_on, cut_off, grid_of_box, index_map, union_grid
 from .grid_map import match_grids
 from .orientation import (
     FRAME_AXES,
@@ -75,6 +75,34 @@ class Layout:
         frames = {axis: self.grid.length(axis) for axis in self._frames}
         placed = _placed(union, frames, plane_axes)
         return replace(self, is_union=True, is_finest=finest, **placed)
+
+    def moved(self, transforms: Sequence[Any]) -> Layout:
+        """Return the layout with other transforms, which a union follows."""
+        layout = replace(self, transforms=transforms)
+        if not self.is_union:
+            return layout
+        return layout.united(finest=self.is_finest, plane_axes=self.plane_axes)
+
+    def placed(self, image: SpatialImage, transform: Any) -> Array | None:
+        """Return an image on the grid, resampled only if it must be."""
+        view = self.on_grid(image, transform)
+        return self.resampled(image, transform) if view is None else view
+
+    def part(self, image: SpatialImage, transform: Any, box: Box) -> Array:
+        """Return an image as (..., y, x, channel), in a box of the grid."""
+        lengths = [stop - start for start, stop in box]
+        array = None
+        if all(lengths):
+            working = grid_of_box(self.working, box)
+            grid = self.orientation.undo(working)
+            array = replace(self, grid=grid, working=working).placed(
+                image, transform
+            )
+        if array is None:
+            frames = map(image.length, self._frames)
+            shape = *frames, *lengths, image.length('s')
+            return np.broadcast_to(np.float32(np.nan), shape)
+        return array if image.is_colour else sliced(array, (..., None))
 
     def on_grid(self, image: SpatialImage, transform: Any) -> Array | None:
         """Return a view of an image whose voxels are the grid's, or None."""
@@ -139,6 +167,14 @@ class Alignment:
             for i in range(len(self.arrays))
         )
 
+    @cached_property
+    def parts(self) -> tuple[Array, ...]:
+        """Each source as recorded, (..., y, x, channel) in its box alone."""
+        layout = self.layout
+        return tuple(
+            map(layout.part, layout.images, layout.transforms, self.boxes)
+        )
+
     @property
     def is_mosaic(self) -> bool:
         """Whether the grid is a union of sources that cover parts of it."""
@@ -157,20 +193,19 @@ class Alignment:
 
         That is their common part if they have one, and else equal middles.
         """
-        arrays = self.with_channel_axis()
         if not self.is_mosaic:
-            return arrays
+            return self.with_channel_axis()
         starts, stops = np.transpose(self.boxes, (2, 0, 1))
         shape = stops.min(axis=0) - starts.max(axis=0)
         smallest = (stops - starts).min(axis=0)
         if (shape >= smallest / 4).all():
-            starts[:] = starts.max(axis=0)
+            starts = starts.max(axis=0) - starts
         else:
-            starts, shape = (starts + stops - smallest) // 2, smallest
+            starts, shape = (stops - starts - smallest) // 2, smallest
         boxes = np.stack([starts, starts + shape], axis=-1).tolist()
         return [
-            sliced(array, (..., *slices_of(box), slice(None)))
-            for array, box in zip(arrays, boxes, strict=True)
+            sliced(part, (..., *slices_of(box), slice(None)))
+            for part, box in zip(self.parts, boxes, strict=True)
         ]
 
     def restore(
@@ -242,29 +277,29 @@ def align(
             labels=labels,
             on_failure=None if must_register else failed.append,
         )
-        layout = replace(layout, transforms=transforms)
-        if layout.is_union:
-            layout = layout.united(
-                finest=layout.is_finest, plane_axes=layout.plane_axes
-            )
+        layout = layout.moved(transforms)
     unmoved = [i for i, t in enumerate(layout.transforms) if t is None]
     unmoved.sort(key=lambda i: i != reference)
     if not accept_frames:
         _check_frames_of_reference(layout, unmoved)
+    metadata = _grid_metadata(images, unmoved)
+    alignment = Alignment(layout, *onto_grid(layout), metadata, tuple(failed))
+    if layout.is_union and (apart := cut_off(alignment.boxes, reference)):
+        others = ' and the sources that join it' * (len(images) > 2)
+        raise _no_overlap(labels[apart[0]], labels[reference] + others)
+    return alignment
+
+
+def onto_grid(layout: Layout) -> tuple[tuple[Array, ...], tuple[int, ...]]:
+    """Return the sources on the grid, and which of them were resampled."""
+    images, labels = layout.images, layout.labels
     arrays = list(map(layout.on_grid, images, layout.transforms))
     resampled = tuple(i for i, array in enumerate(arrays) if array is None)
     for i in resampled:
         arrays[i] = layout.resampled(images[i], layout.transforms[i])
         if arrays[i] is None:
-            raise _no_overlap(labels[i], labels[reference])
-    metadata = _grid_metadata(images, unmoved)
-    alignment = Alignment(
-        layout, tuple(arrays), resampled, metadata, tuple(failed)
-    )
-    if layout.is_union and (apart := cut_off(alignment.boxes, reference)):
-        others = ' and the sources that join it' * (len(images) > 2)
-        raise _no_overlap(labels[apart[0]], labels[reference] + others)
-    return alignment
+            raise _no_overlap(labels[i], labels[layout.reference])
+    return tuple(arrays), resampled
 
 
 def _no_overlap(label: str, other: str) -> FusionError:
@@ -399,16 +434,27 @@ def _check_z_steps(
     images: Sequence[SpatialImage], labels: Sequence[str]
 ) -> None:
     """Refuse to place planes by a guess, unless all match one to one."""
+    if all(_has_planes_of(image, images[0]) for image in images):
+        return
     for image, label in zip(images, labels, strict=True):
-        is_guess = 'z' in image.axes and image.metadata.get('z_step_unknown')
-        if is_guess and not all(same_voxels(image, i) for i in images):
+        if 'z' in image.axes and image.metadata.get('z_step_unknown'):
             raise FusionError(
-                f'{label} is a folder of planes, which does not say how far '
-                'apart they are; save it as one stack with its z step, or '
-                'pass ',
+                f'{label} does not say how far apart its planes are; save it '
+                'as one stack with its z step, or pass ',
                 Keyword('accept_frames'),
-                ' if that is the pixel size.',
+                f' if that is {_z_step(image):.3g} {image.units}.',
             )
+
+
+def _z_step(image: SpatialImage) -> float:
+    return image.spacing[image.spatial_letters.index('z')]
+
+
+def _has_planes_of(image: SpatialImage, other: SpatialImage) -> bool:
+    """Tell whether two images differ at most in where they lie sideways."""
+    ours, theirs = image.affine.copy(), other.affine
+    ours[:2, 3] = theirs[:2, 3]
+    return same_voxels(replace(image, affine=ours), other)
 
 
 def _check_frames_of_reference(layout: Layout, unmoved: list[int]) -> None:

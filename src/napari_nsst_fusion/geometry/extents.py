@@ -129,29 +129,27 @@ def union_grid(
     return replace(lattice, shape=shape, affine=affine @ shift)
 
 
-def overlap(first: Box, second: Box) -> Box | None:
-    shared = tuple(
-        (max(a, c), min(b, d))
-        for (a, b), (c, d) in zip(first, second, strict=True)
-    )
-    return shared if all(start < stop for start, stop in shared) else None
+def overlapping_pairs(
+    boxes: Sequence[Box], *, touching: bool = False
+) -> list[tuple[int, int]]:
+    """Return the indices of each two boxes that overlap, the lower first."""
+    from scipy.spatial import KDTree
 
-
-def neighbours(boxes: Sequence[Box], *, touching: bool = False) -> np.ndarray:
-    """Return a matrix of which boxes overlap which others."""
     starts, stops = np.transpose(boxes, (2, 0, 1))
-    reaches = (starts[:, None] < stops + touching).all(axis=-1)
-    return reaches & reaches.T & ~np.eye(len(boxes), dtype=bool)
+    centres = (starts + stops) / 2 / ((stops - starts).max(axis=0) + 1)
+    near = KDTree(centres).query_pairs(1, p=np.inf, output_type='ndarray')
+    meet = starts[near].max(axis=1) < stops[near].min(axis=1) + touching
+    return sorted(map(tuple, near[meet.all(axis=1)].tolist()))
 
 
 def cut_off(boxes: Sequence[Box], start: int) -> list[int]:
     """Return the boxes that no chain of others joins to the one at `start`."""
-    touch = neighbours(boxes, touching=True)
-    joined = new = np.arange(len(boxes)) == start
-    while new.any():
-        new = touch[new].any(axis=0) & ~joined
-        joined = joined | new
-    return np.flatnonzero(~joined).tolist()
+    from scipy.cluster.hierarchy import DisjointSet
+
+    groups = DisjointSet(range(len(boxes)))
+    for pair in overlapping_pairs(boxes, touching=True):
+        groups.merge(*pair)
+    return [i for i in range(len(boxes)) if not groups.connected(i, start)]
 
 
 def _centres_within(low: np.ndarray, high: np.ndarray) -> np.ndarray:

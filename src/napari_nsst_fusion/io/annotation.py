@@ -25,6 +25,8 @@ STORED_METADATA = (
     'space',
     'nifti_space',
     'labels',
+    'brightness_factors',
+    'z_step_unknown',
 )
 
 

@@ -88,5 +88,23 @@ def box_at(
     return tuple(along[i] for along, i in zip(spans, index, strict=True))
 
 
+def chunks_of(spans: Spans) -> Chunks:
+    return tuple(tuple(stop - start for start, stop in axis) for axis in spans)
+
+
+def overlap(first: Box, second: Box) -> Box | None:
+    shared = tuple(
+        (max(a, c), min(b, d))
+        for (a, b), (c, d) in zip(first, second, strict=True)
+    )
+    return shared if all(start < stop for start, stop in shared) else None
+
+
+def within(inner: Box, outer: Box) -> Box:
+    """Return `inner` as counted from the corner of `outer`."""
+    pairs = zip(inner, outer, strict=True)
+    return tuple((a - start, b - start) for (a, b), (start, _) in pairs)
+
+
 def slices_of(box: Box) -> Region:
     return tuple(itertools.starmap(slice, box))

@@ -11,7 +11,17 @@ from typing import Any
 import numpy as np
 
 from ..device.arrays import Array, library
-from .chunks import box_at, chunk_spans, slices_of
+from .chunks import (
+    Box,
+    Region,
+    Spans,
+    box_at,
+    chunk_spans,
+    chunks_of,
+    overlap,
+    slices_of,
+    within,
+)
 from .execution import compute, is_lazy, shares_memory
 from .slabs import Visit, plane_order, visit_blocks
 
@@ -36,7 +46,7 @@ def as_dask(
 
     chunks = normalize_chunks(chunks, array.shape, dtype=array.dtype)
     spans = list(map(chunk_spans, chunks, halos or itertools.repeat(0)))
-    chunks = tuple(tuple(b - a for a, b in axis) for axis in spans)
+    chunks = chunks_of(spans)
     if not is_lazy(array):
         token = tokenize(array, spans) if by_content else uuid.uuid4().hex
         task = partial(_view_task, array, spans)
@@ -62,6 +72,40 @@ def _region_task(regions: Any, spans: list[Any], key: Any) -> Any:
     if isinstance(key[1], str):
         return regions.step(key)
     return regions.task(key, box_at(spans, key[1:]))
+
+
+def embedded(part: Array, box: Box, spans: Spans) -> Array:
+    """Return float32 blocks over `spans`: `part` in `box`, and NaN around."""
+    from dask.base import tokenize
+
+    from .layers import from_tasks
+    from .regions import Regions
+
+    name = f'embed-{tokenize(part.name, box, spans)}'
+    task = partial(_embedded_task, Regions(part, name), box, spans)
+    meta = np.empty(0, np.float32)
+    return from_tasks(name, task, chunks_of(spans), meta, [part])
+
+
+def _embedded_task(regions: Any, box: Box, spans: Spans, key: Any) -> Any:
+    from dask.task_spec import Task
+
+    if isinstance(key[1], str):
+        return regions.step(key)
+    block = box_at(spans, key[1:])
+    shape = tuple(stop - start for start, stop in block)
+    if (shared := overlap(block, box)) is None:
+        return Task(key, np.full, shape, np.nan, 'f4')
+    paste = partial(_pasted, shape, slices_of(within(shared, block)))
+    return Task(key, paste, regions.task(None, within(shared, box)))
+
+
+def _pasted(shape: tuple[int, ...], region: Region, values: Array) -> Array:
+    if values.shape == shape:
+        return values.astype(np.float32, copy=False)
+    block = np.full(shape, np.nan, np.float32)
+    block[region] = values
+    return block
 
 
 def sliced(array: Array, index: Any) -> Array:

@@ -91,7 +91,9 @@ class Overview:
         images = replace(job, sources=self._levels[key]).images
         recipe, layout = job.recipe, whole.layout
         if self._found is not None:
-            recipe = with_findings(recipe, self._found, FINDINGS)
+            # Tiles move by whole pixels, which differ from level to level.
+            rough = {'transforms'} if layout.registration == 'none' else set()
+            recipe = with_findings(recipe, self._found, {*FINDINGS} - rough)
         if not (whole.method.keeps_units or _has_limits(recipe, whole)):
             coarse = outline(images, recipe).sources
             recipe = recipe.resolved(

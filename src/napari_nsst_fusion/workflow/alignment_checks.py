@@ -12,11 +12,11 @@ from .result import FusionResult
 
 def with_alignment_checks(result: FusionResult, plan: Plan) -> FusionResult:
     """Check the sources against the reference, and note any that is off."""
-    recipe, layout = plan.recipe, plan.alignment.layout
+    layout = plan.alignment.layout
     # The frames of a focus stack differ too much in blur to be judged.
-    frames = plan.method.fuses_stacks or recipe.registration != 'none'
+    frames = plan.method.fuses_stacks or layout.registration != 'none'
     if len(layout.images) < 2 or (
-        frames and not is_checked(recipe.registration)
+        frames and not is_checked(layout.registration)
     ):
         return result
     checks = check_alignment(

@@ -36,21 +36,26 @@ _ERRATIC = 0.7
 
 def with_matched_exposure(
     alignment: Alignment, stored: Sequence[SpatialImage]
-) -> Alignment:
-    """Scale each frame to the exposure of the median one, by channel."""
+) -> tuple[Alignment, np.ndarray | None]:
+    """Scale each frame to the exposure of the median one, by channel.
+
+    The (frame, channel) factors are returned too, if any is not 1.
+    """
     colour = all(image.is_colour for image in stored)
     colour = colour and all(a.shape[-1] == 3 for a in alignment.arrays)
     bytes_only = all(image.data.dtype == np.uint8 for image in stored)
     arrays = alignment.with_channel_axis()
     if not (colour or bytes_only) or len({a.shape for a in arrays}) > 1:
-        return alignment
+        return alignment, None
     if arrays[0].ndim > 3 or arrays[0].shape[-1] != (3 if colour else 1):
-        return alignment
+        return alignment, None
     # One frame at a time, so that a deep stack takes no more memory.
     cells = np.array([_cell_means(sample_patches([a])[0][0]) for a in arrays])
     gains = exposure_gains(cells, may_drift=colour and bytes_only)
+    if (gains == 1).all():
+        return alignment, None
     scaled = map(_scaled, alignment.arrays, gains, stored)
-    return replace(alignment, arrays=tuple(scaled))
+    return replace(alignment, arrays=tuple(scaled)), gains
 
 
 def exposure_gains(cells: np.ndarray, may_drift: bool) -> np.ndarray:

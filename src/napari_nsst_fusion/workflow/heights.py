@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,8 +12,11 @@ from ..device.arrays import library
 from ..errors import FusionError, Keyword
 from ..image import Array
 from ..lazy.execution import is_lazy
-from ..lazy.memory import block_library
-from .plan import Plan
+from ..lazy.memory import block_library, sliced
+from .mosaic.composites import Merge, highest, merged, topmost
+
+if TYPE_CHECKING:
+    from .plan import Plan
 
 #: A height is given only where the confidence in it reaches this.
 MIN_CONFIDENCE = 0.5
@@ -28,8 +33,37 @@ def check_finds_heights(plan: Plan) -> None:
         )
 
 
-def heights_of(found: Array, plan: Plan) -> tuple[Array, dict[str, Any]]:
-    """Return heights, and their metadata, for (..., source and confidence)."""
+def heights_of_tiles(
+    tiles: Sequence[Any], plan: Plan
+) -> tuple[Array, Array, dict[str, Any]]:
+    """Do as `heights_of`, from the results of projecting each tile."""
+    layout = plan.alignment.layout
+
+    def joined(name: str, merge: Merge) -> Array:
+        maps = [
+            replace(getattr(tile, name), affine=image.affine)
+            for tile, image in zip(tiles, layout.images, strict=True)
+        ]
+        return merged(maps, layout, merge)
+
+    about = [tile.height_map.metadata for tile in tiles]
+    if len({own['value_units'] for own in about}) > 1:
+        raise FusionError(
+            'The tiles give their depths in different units, so they have no '
+            'one height map; give each the same z step.'
+        )
+    ends = [end for own in about for end in own['value_range']]
+    return (
+        joined('height_map', topmost),
+        joined('height_confidence', highest),
+        _about(ends, about[0]['value_units']),
+    )
+
+
+def heights_of(
+    found: Array, plan: Plan
+) -> tuple[Array, Array, dict[str, Any]]:
+    """Return heights, confidence and metadata, for (..., source and trust)."""
     levels, units = _levels(plan)
     if is_lazy(found):
         heights = found.map_blocks(
@@ -40,8 +74,11 @@ def heights_of(found: Array, plan: Plan) -> tuple[Array, dict[str, Any]]:
         )
     else:
         heights = _heights(found, levels)
-    about = {'value_range': [min(levels), max(levels)], 'value_units': units}
-    return heights, about
+    return heights, sliced(found, np.s_[..., 1:]), _about(levels, units)
+
+
+def _about(levels: Sequence[float], units: str) -> dict[str, Any]:
+    return {'value_range': [min(levels), max(levels)], 'value_units': units}
 
 
 def _heights(found: Array, levels: list[float]) -> Array:

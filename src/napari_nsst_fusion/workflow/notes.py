@@ -51,6 +51,23 @@ def unregistered_frames(alignment: Alignment) -> Iterator[FusionWarning]:
         )
 
 
+def applied_gains(
+    gains: np.ndarray | None, layout: Layout
+) -> Iterator[FusionWarning]:
+    if gains is None:
+        return
+    changed = np.flatnonzero((gains != 1).any(axis=1))
+    most = abs(np.log(gains)).max(axis=1).argmax()
+    factors = ', '.join(f'{gain:.2f}' for gain in gains[most])
+    others = f', and {len(changed) - 1} more changed less' * (len(changed) > 1)
+    yield FusionWarning(
+        f'To match brightness, {layout.labels[most]} was multiplied by '
+        f'{factors}{others}; ',
+        Keyword('match_exposure', False),
+        ' keeps the recorded values.',
+    )
+
+
 def given_limits(recipe: Recipe, count: int) -> list[int]:
     """Return the sources whose limits the user set."""
     limits = recipe.for_other_sources().per_source('limits', count)

@@ -41,14 +41,16 @@ from .matching import (
     place_digest,
     recognised,
 )
-from .mosaic import Joins, joins_for, with_extent
+from .mosaic import Joins, joined, with_extent
+from .mosaic.tile_scans import mosaic_recipe, projections, stack_recipe
 from .notes import (
+    applied_gains,
     blank_sources,
     given_limits,
     idle_options,
     unregistered_frames,
 )
-from .stacks import are_photographs, with_stack_axis
+from .stacks import are_photographs, are_tiles, with_stack_axis
 from .survey import Roles, survey
 
 _STACK = ('stack_axis', 'stack_range')
@@ -90,6 +92,10 @@ class Plan(Outline):
     notes: tuple[FusionWarning, ...]
     joins: Joins
     coverage: tuple[Coverage, ...]
+    #: The (source, channel) factors that matched brightness, if any did.
+    gains: np.ndarray | None = None
+    #: Of a tile scan, the plans that projected its tiles into the `sources`.
+    stacks: Sequence[Plan] = ()
 
 
 def outline(images: Any, recipe: Recipe, *, bare: bool = False) -> Outline:
@@ -97,8 +103,20 @@ def outline(images: Any, recipe: Recipe, *, bare: bool = False) -> Outline:
     images, method = listed(images), method_for(recipe)
     if method.fuses_stacks:
         method = method_for(recipe := with_stack_axis(images, recipe))
+    if _is_tile_scan(images, recipe):
+        # A slice of each tile stands for its projection.
+        slices = [source_images(i, stack_recipe(recipe))[0] for i in images]
+        return outline(slices, mosaic_recipe(recipe))
     sources = images if bare else source_images(images, recipe)
     return _outline(method, sources, bare)
+
+
+def _is_tile_scan(images: Sequence[Any], recipe: Recipe) -> bool:
+    return (
+        method_for(recipe).fuses_stacks
+        and with_stack_axis(images, recipe).stack_axis is not None
+        and are_tiles(images)
+    )
 
 
 def _outline(
@@ -150,7 +168,9 @@ def plan(images: Any, recipe: Recipe, *, bare: bool = False) -> Plan:
     `bare` images stand for plain arrays that have been checked. They have no
     alpha channel, and nothing is found only to be reported.
     """
-    start, known = _matched_outline(listed(images), recipe, bare)
+    if _is_tile_scan(images := listed(images), recipe):
+        return _tile_scan_plan(images, recipe)
+    start, known = _matched_outline(images, recipe, bare)
     method, sources, recipe = start.method, start.sources, start.method.recipe
     layout = _ready_to_align(start, bare)
     alignment = align(
@@ -158,10 +178,10 @@ def plan(images: Any, recipe: Recipe, *, bare: bool = False) -> Plan:
         accept_frames=recipe.accept_frames,
         must_register='registration' not in recipe.automatic,
     )
-    joins = joins_for(alignment, method)
-    alignment = joins.matched(alignment)
-    if recipe.match_exposure and method.fuses_stacks and not joins.gains:
-        alignment = with_matched_exposure(alignment, sources)
+    alignment, joins = joined(alignment, method)
+    gains, is_stack = joins.gains, method.fuses_stacks and not joins.are_parts
+    if is_stack and recipe.match_exposure is not False:
+        alignment, gains = with_matched_exposure(alignment, sources)
     cropping = CoverageSurvey(alignment, peaks='roles' in method.options)
     limits = _limits(start, alignment, cropping, bare)
 
@@ -194,6 +214,7 @@ def plan(images: Any, recipe: Recipe, *, bare: bool = False) -> Plan:
         *idle_options(recipe, passes),
         *unregistered_frames(alignment),
         *joins.notes,
+        *applied_gains(gains, layout),
         *blank_sources(layout, limits, {i: stored[i] for i in windowed}),
     )
     return Plan(
@@ -207,7 +228,17 @@ def plan(images: Any, recipe: Recipe, *, bare: bool = False) -> Plan:
         notes,
         joins,
         coverage,
+        gains,
     )
+
+
+def _tile_scan_plan(tiles: Sequence[SpatialImage], recipe: Recipe) -> Plan:
+    each = stack_recipe(with_stack_axis(tiles, recipe))
+    stacks = [plan(tile, each) for tile in tiles]
+    mosaic = plan(projections(stacks, tiles), mosaic_recipe(recipe))
+    asked = {name: getattr(recipe, name) for name in _STACK}
+    whole = mosaic.recipe.replace(**asked).resolved(stack_axis=each.stack_axis)
+    return replace(mosaic, recipe=whole, stacks=stacks)
 
 
 def _matched_outline(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,10 +16,13 @@ from ..lazy.memory import as_dask, sliced
 from ..lazy.tiling import Request
 from ..methods.scale import normalised
 from ..options import Curve, Pair
-from .heights import check_finds_heights, heights_of
-from .plan import Plan
+from .heights import check_finds_heights, heights_of, heights_of_tiles
 from .result import FusionResult
 from .survey import NORMAL, turned
+from .transparency import with_alpha
+
+if TYPE_CHECKING:
+    from .plan import Plan
 
 FUSED_UNITS = 'fused, not quantitative'
 
@@ -39,9 +42,8 @@ def run(
     volume = len(plan.layout.working.spatial_axes) == 3
     axes = plan.layout.working.axes
     channel_axis = -1 if plan.bare else axes.find('c')
-    request = Request(
-        source_map, lazy, device, volume, height_map, channel_axis
-    )
+    finds = height_map and not plan.stacks
+    request = Request(source_map, lazy, device, volume, finds, channel_axis)
     fused, labels, found = _fused(plan, request)
     world = _shared(
         [plan.layout.images[plan.layout.reference]], 'space', 'nifti_space'
@@ -65,9 +67,11 @@ def run(
             own['source_units'] = source.metadata.get('value_units')
             sources.append(placed(array, source.name, scale | own))
     heights: dict[str, Any] = {}
-    if found is not None:
-        values, about = heights_of(found, plan)
-        trust = sliced(found, np.s_[..., 1:])
+    if height_map:
+        tiles = [run(s, height_map=True, device=device) for s in plan.stacks]
+        values, trust, about = (
+            heights_of_tiles(tiles, plan) if tiles else heights_of(found, plan)
+        )
         heights = {
             'height_map': placed(values, 'height', made | about),
             'height_confidence': placed(
@@ -75,7 +79,7 @@ def run(
             ),
         }
     return FusionResult(
-        placed(fused, 'fused', scale | made),
+        placed(with_alpha(fused, plan), 'fused', scale | made),
         tuple(sources),
         plan.recipe,
         placed(labels, 'source map', made | {'labels': True})
@@ -146,6 +150,8 @@ def _provenance(plan: Plan) -> dict[str, Any]:
     with_channels = [source for source in plan.sources if 'c' in source.axes]
     names = _shared(with_channels, 'channel_names', 'channel_colours')
     made = {'recipe': plan.recipe.to_dict(), **names}
+    if plan.gains is not None:
+        made['brightness_factors'] = plan.gains.tolist()
     files = (source.metadata.get('dicom_reference') for source in plan.sources)
     if dicom := tuple(filter(None, files)):
         made['dicom_sources'] = dicom

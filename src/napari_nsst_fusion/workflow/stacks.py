@@ -6,13 +6,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ..errors import FusionError, Keyword
-from ..geometry.extents import lie_apart
+from ..geometry.extents import index_map, lie_apart
 from ..image import SpatialImage
 from ..io.channels import CHANNEL_KEYS
 from ..recipe import Recipe
 
 _STACK_AXIS = Keyword('stack_axis')
+#: Images that are offset by less of their side show one field, with drift.
+_SIDE_BY_SIDE = 0.1
 #: The metadata that describes an axis, and so goes with it.
 _ABOUT_AXIS = {'c': CHANNEL_KEYS, 't': ('time_step',)}
 
@@ -31,7 +35,7 @@ def lone_stack(sources: Sequence[Any]) -> Any:
         raise FusionError(
             _STACK_AXIS,
             f' fuses the slices of one source, and there are {len(sources)}; '
-            'give one, or leave the option out.',
+            'give one, or the tiles of a scan, or leave the option out.',
         )
     if len(shape := sources[0].shape) < 3:
         raise FusionError(
@@ -130,7 +134,31 @@ def are_photographs(sources: Sequence[SpatialImage], recipe: Recipe) -> bool:
     )
 
 
+def are_tiles(images: Sequence[Any]) -> bool:
+    """Tell a microscope's images that lie side by side, and not in depth."""
+    if len(images) < 2 or not all(
+        isinstance(image, SpatialImage)
+        and image.has_geometry
+        and image.metadata.get('space') != 'RAS'
+        and image.axes == images[0].axes
+        and np.allclose(image.affine[:, :3], images[0].affine[:, :3], atol=0)
+        for image in images
+    ):
+        return False
+    first = images[0]
+    sideways = [first.spatial_letters.find(axis) for axis in 'xy']
+    offsets = [index_map(image, first)[sideways, 3] for image in images]
+    sides = [first.length(axis) for axis in 'xy']
+    return bool((np.abs(offsets) > _SIDE_BY_SIDE * np.array(sides)).any())
+
+
 def with_stack_axis(sources: Sequence[Any], recipe: Recipe) -> Recipe:
-    """Stack a lone source along z, unless the recipe has an axis."""
-    is_stack = len(sources) == 1 and has_depth(sources[0])
-    return recipe.resolved(stack_axis='z') if is_stack else recipe
+    """Stack a lone source or each tile along z, if the recipe has no axis.
+
+    Tiles with `plane_axes` are joined plane by plane instead.
+    """
+    is_scan = recipe.plane_axes is None and are_tiles(sources)
+    are_stacks = (len(sources) == 1 or is_scan) and all(
+        map(has_depth, sources)
+    )
+    return recipe.resolved(stack_axis='z') if are_stacks else recipe

@@ -47,7 +47,7 @@ def coarsened(job: Job, factor: int) -> tuple[Snapshot, ...]:
     """
     size = factor * pixel_size(job)
     # Each slice of a stack is a source, so none may be averaged away.
-    is_stack = len(job.images) == 1
+    is_stack = len(job.images) == 1 or job.recipe.stack_axis is not None
     images = [
         _shrunk(source, max(size / _pixel_size(source), 1), is_stack)
         for source in job.sources

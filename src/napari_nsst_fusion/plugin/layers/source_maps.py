@@ -52,7 +52,7 @@ def retouched_layer(
             f'source; use 1 to {len(result.sources)}.'
         )
     fused = fused.astype(np.float32)
-    colours = fused if result.image.is_colour else fused[..., None]
+    colours = fused[..., :3] if result.image.is_colour else fused[..., None]
     for label in np.unique(strokes[strokes > 0]):
         source = result.sources[label - 1]
         (values,) = in_memory(source.data, stage='Applying')

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...errors import FusionWarning, Keyword
-from ...geometry.alignment import Alignment, Layout
+from ...geometry.alignment import Alignment, Layout, onto_grid
 from ...geometry.extents import finest_voxels, lie_apart
 from ...geometry.placement import same_voxels
 from ...image import Array
 from ...lazy.chunks import Box
 from ...methods import Method
-from .brightness import gains_from, scaled
+from ...recipe import Recipe
+from .brightness import fitted_gains, scaled
 from .feathering import Feathering
-from .overlaps import Overlap, compared, largest_share, reconciled
+from .overlaps import common_share, largest_share
+from .positions import as_transforms, fitted_moves
 
 #: Sources that share less than this are tiles, which meet only to be joined.
 _TILES = 0.5
@@ -25,31 +25,37 @@ _TILES = 0.5
 _ONE_VIEW = 0.9
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Joins:
     """How a method's sources are made to meet without a seam."""
 
-    gains: tuple[float, ...] = ()
+    #: Whether the sources are parts of a scene, and not slices of a stack.
+    are_parts: bool = False
+    #: (source, channel) factors, which the alignment's arrays have already.
+    gains: np.ndarray | None = None
     feathering: Feathering | None = None
     #: Whether a block can be fused from only the sources that reach it.
     is_sparse: bool = False
     notes: tuple[FusionWarning, ...] = ()
 
-    def matched(self, alignment: Alignment) -> Alignment:
-        if not self.gains:
-            return alignment
-        colours = (image.is_colour for image in alignment.layout.images)
-        arrays = map(scaled, alignment.arrays, self.gains, colours)
-        return replace(alignment, arrays=tuple(arrays))
-
     def for_fusing(
         self, alignment: Alignment
     ) -> tuple[list[Array], tuple[Box, ...]]:
-        """Return the `matched` arrays to fuse, and the boxes of a request."""
-        arrays = alignment.with_channel_axis()
-        if self.feathering:
-            arrays = self.feathering.apply(alignment, arrays)
-        return arrays, alignment.boxes if self.is_sparse else ()
+        """Return the arrays to fuse, and the boxes of a request."""
+        boxes = alignment.boxes if self.is_sparse else ()
+        if not self.feathering:
+            return alignment.with_channel_axis(), boxes
+        parts = self.matched(alignment.parts, alignment)
+        return self.feathering.apply(alignment, parts), boxes
+
+    def matched(
+        self, arrays: tuple[Array, ...], alignment: Alignment
+    ) -> tuple[Array, ...]:
+        if self.gains is None:
+            return arrays
+        axes = alignment.layout.working.axes
+        pairs = zip(arrays, self.gains, strict=True)
+        return tuple(scaled(array, gains, axes) for array, gains in pairs)
 
 
 def with_extent(layout: Layout, method: Method) -> Layout:
@@ -64,69 +70,84 @@ def with_extent(layout: Layout, method: Method) -> Layout:
     return layout
 
 
-def joins_for(alignment: Alignment, method: Method) -> Joins:
-    """Compare the sources where they overlap, if the method joins them."""
-    is_mosaic, layout = alignment.is_mosaic, alignment.layout
-    if not layout.is_union:
-        return Joins()
-    arrays, share = (
-        alignment.with_channel_axis(),
-        largest_share(alignment.boxes),
-    )
+def joined(alignment: Alignment, method: Method) -> tuple[Alignment, Joins]:
+    """Move tiles into place and match views, if the method joins them."""
+    if not alignment.layout.is_union:
+        return alignment, Joins()
     # A tile with fewer frames or colours than the rest gets them by mixing.
-    is_sparse = is_mosaic and len({array.shape for array in arrays}) == 1
+    is_alike = len({a.shape for a in alignment.with_channel_axis()}) == 1
+    is_sparse = alignment.is_mosaic and is_alike
+    share = largest_share(alignment.boxes)
     # Brightness that changes with depth in a stack is the specimen's own.
     if not method.joins_tiles or (method.fuses_stacks and share > _ONE_VIEW):
-        return Joins(is_sparse=is_sparse)
-    are_tiles = is_sparse and share < _TILES
-    overlaps = list(compared(arrays, alignment.boxes, shifts=are_tiles))
+        return alignment, Joins(is_sparse=is_sparse)
+    are_views = not method.fuses_stacks and (
+        common_share(alignment.boxes) >= _TILES
+    )
+    notes: tuple[FusionWarning, ...] = ()
+    if is_sparse and not are_views and share <= _ONE_VIEW:
+        alignment, notes = _in_place(alignment, method.recipe)
+    matches = method.recipe.match_exposure
     # Hounsfield units and uptake values mean the same in every scan.
-    calibrated = any(i.metadata.get('value_units') for i in layout.images)
-    gains = []
-    if method.recipe.match_exposure and not calibrated:
-        gains = gains_from(overlaps, len(arrays)).tolist()
-    feathering, notes = Feathering(not method.blends_brightness), []
-    if misplaced := [o for o in overlaps if o.is_misplaced]:
-        errors = _position_errors(overlaps, len(arrays))
-        feathering = replace(feathering, errors=errors)
-        notes.append(_note(misplaced, layout))
-    return Joins(
-        tuple(gains),
-        feathering if is_sparse else None,
-        is_sparse,
-        tuple(notes),
+    is_calibrated = any(
+        image.metadata.get('value_units') for image in alignment.layout.images
     )
-
-
-def _position_errors(
-    overlaps: Sequence[Overlap], count: int
-) -> tuple[tuple[float, float], ...]:
-    """Return the rows and columns by which each tile should have moved."""
-    rows, columns = (
-        reconciled(
-            (
-                (o.first, o.second, o.shift[a], 1e3)
-                for o in overlaps
-                if o.shift
-            ),
-            count,
-        ).tolist()
-        for a in (0, 1)
+    gains = None
+    if (
+        is_alike
+        and not is_calibrated
+        and (are_views if matches is None else matches)
+    ):
+        gains = fitted_gains(alignment)
+    feathering = Feathering(not method.blends_brightness)
+    joins = Joins(
+        True, gains, feathering if is_sparse else None, is_sparse, notes
     )
-    return tuple(zip(rows, columns, strict=True))
+    if gains is None:
+        return alignment, joins
+    arrays = joins.matched(alignment.arrays, alignment)
+    return replace(alignment, arrays=arrays), joins
 
 
-def _note(misplaced: Sequence[Overlap], layout: Layout) -> FusionWarning:
-    distance, first, second = max(
-        (math.hypot(*o.shift or ()), o.first, o.second) for o in misplaced
+def _in_place(
+    alignment: Alignment, recipe: Recipe
+) -> tuple[Alignment, tuple[FusionWarning, ...]]:
+    """Move misplaced tiles, unless the recipe says where they lie."""
+    layout = alignment.layout
+    is_given = any(recipe.for_other_sources().transforms or ())
+    may_move = 'registration' in recipe.automatic and not is_given
+    # Transforms that were found earlier from these tiles still hold.
+    if not (may_move and any(recipe.transforms or ())):
+        moves = fitted_moves(alignment)
+        if not moves.any():
+            return alignment, ()
+        if not may_move:
+            return alignment, (_misplaced(np.hypot(*moves.T), layout),)
+        layout = layout.moved(as_transforms(moves, alignment))
+        arrays, resampled = onto_grid(layout)
+        alignment = replace(
+            alignment, layout=layout, arrays=arrays, resampled=resampled
+        )
+    shifts = [t[:3, 3] for t in layout.transforms if t is not None]
+    note = FusionWarning(
+        f'To match their overlaps, {len(shifts)} of {len(layout.images)} '
+        f'tiles were moved by up to {max(map(np.linalg.norm, shifts)):.3g} '
+        f'{layout.grid.units} from their recorded positions; ',
+        Keyword('registration', 'none'),
+        ' leaves them there.',
     )
+    return alignment, (note,)
+
+
+def _misplaced(distances: np.ndarray, layout: Layout) -> FusionWarning:
     return FusionWarning(
-        f'{layout.labels[first]} and {layout.labels[second]} match best '
-        f'{distance:.0f} pixels from where they lie, so overlaps were '
-        'stretched to fit, and lengths across them are off by that much; line '
-        'the tiles up with ',
-        Keyword('registration', 'rigid'),
-        ' or with a stitching tool.',
+        f'{layout.labels[int(distances.argmax())]} matches its neighbours '
+        f'best {distances.max():.0f} pixels from where it lies, so overlaps '
+        'may show things twice; leave ',
+        Keyword('registration'),
+        ' and ',
+        Keyword('transforms'),
+        ' out to have the tiles moved.',
     )
 
 

@@ -1,16 +1,21 @@
-"""Two pictures that stand for all the tiles of a mosaic, for scoring it."""
+"""Laying tiles over each other: their maps, or themselves for scoring."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from ...image import Array
+from ...geometry.alignment import Layout
+from ...geometry.extents import box_on
+from ...image import Array, SpatialImage
 from ...lazy.chunks import Box, box_at, chunk_spans, working_chunks
-from ...lazy.memory import as_dask
+from ...lazy.memory import as_dask, sliced
+
+#: Makes one block of those that several tiles have there.
+Merge = Callable[..., np.ndarray]
 
 
 def share_no_voxel(boxes: Sequence[Box]) -> bool:
@@ -32,30 +37,54 @@ def composites(
     )
 
 
-def _laid(arrays: Sequence[Array], boxes: np.ndarray) -> Array:
+def merged(
+    images: Sequence[SpatialImage], layout: Layout, merge: Merge
+) -> Array:
+    """Move an image as each source was, and merge to (..., y, x, channel)."""
+    arrays, boxes = [], []
+    for image, transform in zip(images, layout.transforms, strict=True):
+        if (array := layout.placed(image, transform)) is not None:
+            arrays.append(
+                array if image.is_colour else sliced(array, (..., None))
+            )
+            boxes.append(box_on(image, layout.working, transform))
+    return _laid(arrays, np.array(boxes), merge)
+
+
+def highest(*blocks: np.ndarray) -> np.ndarray:
+    return reduce(np.fmax, blocks).astype(np.float32, copy=False)
+
+
+def topmost(top: np.ndarray, *below: np.ndarray) -> np.ndarray:
+    for block in below:
+        top = np.where(np.isnan(top), block, top)
+    return top.astype(np.float32, copy=False)
+
+
+def _laid(
+    arrays: Sequence[Array], boxes: np.ndarray, merge: Merge = topmost
+) -> Array:
     from dask.base import tokenize
 
     from ...lazy.layers import from_tasks
 
     *shape, channels = arrays[0].shape
     chunks = (*working_chunks(tuple(shape)), (channels,))
-    tiles = [as_dask(array, chunks) for array in arrays]
+    tiles = [as_dask(array, chunks, by_content=True) for array in arrays]
     names = [tile.name for tile in tiles]
-    task = partial(_task, names, boxes, list(map(chunk_spans, chunks[:-1])))
-    name, meta = f'composite-{tokenize(names)}', np.empty(0, np.float32)
+    task = partial(
+        _task, merge, names, boxes, list(map(chunk_spans, chunks[:-1]))
+    )
+    name, meta = f'composite-{tokenize(names, merge)}', np.empty(0, np.float32)
     return from_tasks(name, task, chunks, meta, tiles)
 
 
-def _task(names: list[str], boxes: np.ndarray, spans: Any, key: Any) -> Any:
+def _task(
+    merge: Merge, names: list[str], boxes: np.ndarray, spans: Any, key: Any
+) -> Any:
     from dask.task_spec import Task, TaskRef
 
     from ...lazy.sparse import reaching
 
     near = reaching(boxes, box_at(spans, key[1:-1])) or [0]
-    return Task(key, _topmost, *(TaskRef((names[i], *key[1:])) for i in near))
-
-
-def _topmost(top: np.ndarray, *below: np.ndarray) -> np.ndarray:
-    for block in below:
-        top = np.where(np.isnan(top), block, top)
-    return top.astype(np.float32, copy=False)
+    return Task(key, merge, *(TaskRef((names[i], *key[1:])) for i in near))

@@ -6,38 +6,40 @@ Detail stays each source's own, for the method to choose from.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...geometry.alignment import Alignment
-from ...geometry.extents import index_map, neighbours, overlap
+from ...geometry.extents import index_map, overlapping_pairs
 from ...image import Array, Grid
-from ...lazy.chunks import Box, box_at, chunk_spans, working_chunks
-from ...lazy.memory import as_dask
+from ...lazy.chunks import (
+    Box,
+    Spans,
+    box_at,
+    chunk_spans,
+    chunks_of,
+    overlap,
+    slices_of,
+    within,
+    working_chunks,
+)
+from ...lazy.execution import is_lazy
+from ...lazy.memory import as_dask, embedded
 
 #: Coarse brightness is the mean over this many pixels to each side.
 _RADIUS = 12
-#: No overlap is stretched by more pixels than this.
-_MAX_STRETCH = 48
-#: With weights to this power, a cut takes about 3 % of the overlap's width.
-_CUT_POWER = 32
 
 
 class _Tile(NamedTuple):
     """What a task needs to know of a source."""
 
-    #: The names of its array, and of the same with halos.
-    plain: str
-    padded: str
     box: Box
     #: From the grid's indices to shares of the source's length, axis by axis.
     to_source: np.ndarray
-    error: tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -47,87 +49,97 @@ class Feathering:
     #: Whether sources get one brightness all over an overlap. If not, each
     #: keeps its own wherever it is the furthest from its border.
     throughout: bool
-    #: If tiles are misplaced, how many rows and columns each should have
-    #: moved. Overlaps are then stretched until they match. In case that is
-    #: not everywhere, all detail is that of the nearest tile.
-    errors: tuple[tuple[float, float], ...] = ()
 
     def apply(
-        self, alignment: Alignment, arrays: Sequence[Array]
+        self, alignment: Alignment, parts: Sequence[Array]
     ) -> list[Array]:
-        """Feather (..., y, x, channel) arrays of one shape, lazily."""
+        """Feather an alignment's `parts`, and put each on the whole grid.
+
+        A block with its halo comes straight from the tiles that reach it, so
+        none waits in memory for its neighbours.
+        """
         from dask.base import tokenize
 
-        from ...lazy.layers import from_tasks
+        from ...lazy.layers import from_tasks, with_own_tiles
 
-        layout, shape = alignment.layout, arrays[0].shape
-        chunks = (*working_chunks(shape[:-1]), shape[-1:])
-        errors = self.errors or ((0, 0),) * len(arrays)
-        halo = _RADIUS + min(math.ceil(np.ptp(errors)), _MAX_STRETCH)
-        halos = (*(0,) * (len(shape) - 3), halo, halo, 0)
-        spans = [
-            list(map(chunk_spans, chunks[:-1], own))
-            for own in ([0] * len(shape), halos)
-        ]
-        plain = [as_dask(array, chunks, by_content=True) for array in arrays]
-        padded = [as_dask(array, chunks, halos=halos) for array in plain]
+        layout, boxes = alignment.layout, alignment.boxes
+        shape = (
+            *parts[0].shape[: -len(boxes[0]) - 1],
+            *layout.working.spatial_shape,
+        )
+        parts = list(map(_in_blocks, parts))
         tiles = [
-            _Tile(
-                plain[i].name,
-                padded[i].name,
-                alignment.boxes[i],
-                _to_source(image, layout.working, layout.transforms[i]),
-                errors[i],
+            _Tile(box, _to_source(image, layout.working, transform))
+            for box, image, transform in zip(
+                boxes, layout.images, layout.transforms, strict=True
             )
-            for i, image in enumerate(layout.images)
         ]
-        feathered = []
-        for index, near in enumerate(neighbours(alignment.boxes)):
-            members = [index, *np.flatnonzero(near).tolist()]
-            group = [tiles[i] for i in members]
-            feathered.append(
-                from_tasks(
-                    f'feather-{tokenize(self, group)}',
-                    partial(self._task, group, *spans),
-                    chunks,
-                    np.empty(0, np.float32),
-                    [plain[index], *(padded[i] for i in members)],
-                )
+        groups = [[index] for index in range(len(tiles))]
+        for first, second in overlapping_pairs(boxes):
+            groups[first].append(second)
+            groups[second].append(first)
+
+        @cache
+        def padded(index: int, spans: Any) -> Array:
+            whole = [(0, length) for length in parts[index].shape]
+            whole[-len(boxes[index]) - 1 : -1] = boxes[index]
+            return embedded(parts[index], tuple(whole), spans)
+
+        def feathered(group: list[int], spans: Spans) -> Array:
+            outer = _widened(spans, shape)
+            inputs = [padded(index, outer) for index in group]
+            near = [
+                (a.name, tiles[i]) for a, i in zip(inputs, group, strict=True)
+            ]
+            return from_tasks(
+                f'feather-{tokenize(self, near, spans)}',
+                partial(self._task, near, spans, outer),
+                chunks_of(spans),
+                np.empty(0, np.float32),
+                inputs,
             )
-        return feathered
+
+        chunks = (*working_chunks(shape), parts[0].shape[-1:])
+        spans = list(map(chunk_spans, chunks))
+        return [
+            with_own_tiles(feathered(group, spans), partial(feathered, group))
+            for group in groups
+        ]
 
     def _task(
-        self, group: list[_Tile], inner: Any, outer: Any, key: Any
+        self, group: list[tuple[str, _Tile]], inner: Any, outer: Any, key: Any
     ) -> Any:
         from dask.task_spec import Task, TaskRef
 
         (own, *others), index = group, key[1:]
         block, padded = (
-            box_at(spans, index[:-1])[-len(own.box) :]
+            box_at(spans[:-1], index[:-1])[-len(own[1].box) :]
             for spans in (inner, outer)
         )
-        covered = overlap(block, own.box)
-        near = [t for t in others if covered and overlap(covered, t.box)]
-        if not near:
-            return Task(key, np.asarray, TaskRef((own.plain, *index)), 'f4')
-        tiles = [own, *near]
+        covered = overlap(block, own[1].box)
+        near = [n for n in others if covered and overlap(covered, n[1].box)]
+        names, tiles = zip(own, *near, strict=True)
         return Task(
             key,
             partial(self._feathered, tiles, block, padded),
-            *(TaskRef((tile.padded, *index)) for tile in tiles),
+            *(TaskRef((name, *index)) for name in names),
         )
 
     def _feathered(
-        self, tiles: list[_Tile], block: Box, padded: Box, *values: np.ndarray
+        self,
+        tiles: Sequence[_Tile],
+        block: Box,
+        padded: Box,
+        *values: np.ndarray,
     ) -> np.ndarray:
         """Return the first tile's `block`, given all on the `padded` one."""
+        if len(tiles) == 1:
+            return values[0][_within(block, padded)]
         covered: Any = overlap(padded, tiles[0].box)
         shared: Any = [overlap(covered, tile.box) for tile in tiles[1:]]
         starts, stops = np.transpose(shared, (2, 0, 1))
         hull = tuple(zip(starts.min(axis=0), stops.max(axis=0), strict=True))
-        if cuts := bool(self.errors):
-            values = _stretched(tiles, hull, padded, values)
-        result = np.array(values[0], np.float32)
+        result = values[0].copy()
         own = result[_within(hull, padded)]
         weights = np.zeros((len(tiles), *own.shape), np.float32)
         weights[0] = _weight(tiles[0], hull)
@@ -142,16 +154,11 @@ class Feathering:
             gaps.append((n, part, gap, _coarse(gap, known)))
         weights /= weights.max(axis=0)
         shares = weights / weights.sum(axis=0)
-        if not (self.throughout or cuts):
+        if not self.throughout:
             shares *= 1 - weights[0]
-        if cuts:
-            weights = weights.clip(min=0.2) ** _CUT_POWER
-            weights /= weights.sum(axis=0)
         change, least, most = np.zeros((3, *own.shape), np.float32)
         for n, part, gap, coarse in gaps:
             change[part] += shares[n][part] * coarse
-            if cuts:
-                change[part] += weights[n][part] * (gap - coarse)
             np.minimum(least[part], gap, out=least[part])
             np.maximum(most[part], gap, out=most[part])
         # Leaving the sources' range would draw smudges beside bright things.
@@ -159,36 +166,21 @@ class Feathering:
         return result[_within(block, padded)]
 
 
-def _stretched(
-    tiles: list[_Tile], box: Box, padded: Box, values: Sequence[np.ndarray]
-) -> tuple[np.ndarray, ...]:
-    """Move pixels within `box`, so that all tiles show one place at each.
+def _in_blocks(part: Array) -> Array:
+    """Return a lazy part in planes, and one in memory as a single block."""
+    chunks = (*working_chunks(part.shape[:-1]), -1) if is_lazy(part) else -1
+    return as_dask(part, chunks, by_content=True)
 
-    That place follows each tile's true position as far as the tile counts.
-    """
-    shape = [stop - start for start, stop in box]
-    weights = np.zeros((len(tiles), *shape, 1), np.float32)
-    for weight, tile in zip(weights, tiles, strict=True):
-        own: Any = overlap(tile.box, box)
-        weight[_within(own, box)] = _weight(tile, own)
-    errors = np.array([tile.error for tile in tiles], np.float32)
-    common = np.tensordot(errors.T, weights / weights.sum(axis=0), 1)[..., 0]
-    spans = np.subtract(box, np.array(padded)[:, :1])
-    *planes, rows, columns = np.ix_(*(np.arange(*span) for span in spans))
-    stretched = []
-    for error, block in zip(errors, values, strict=True):
-        moved = (
-            (at + np.round(shift - own).clip(-_MAX_STRETCH, _MAX_STRETCH))
-            .clip(0, length - 1)
-            .astype(int)
-            for at, shift, own, length in zip(
-                (rows, columns), common, error, block.shape[-3:-1], strict=True
-            )
+
+def _widened(spans: Spans, shape: tuple[int, ...]) -> Any:
+    """Add the rows and columns that coarse brightness needs, as tuples."""
+    wide = list(map(tuple, spans))
+    for axis, length in zip((-3, -2), shape[-2:], strict=True):
+        wide[axis] = tuple(
+            (max(start - _RADIUS, 0), min(stop + _RADIUS, length))
+            for start, stop in spans[axis]
         )
-        stretched.append(block.copy())
-        index: Any = ..., *planes, *moved, slice(None)
-        stretched[-1][_within(box, padded)] = block[index]
-    return tuple(stretched)
+    return tuple(wide)
 
 
 def _to_source(source: Grid, grid: Grid, transform: Any) -> np.ndarray:
@@ -219,5 +211,4 @@ def _coarse(values: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 def _within(inner: Box, outer: Box) -> tuple[Any, ...]:
-    pairs = zip(inner, outer, strict=True)
-    return ..., *(slice(a - o, b - o) for (a, b), (o, _) in pairs), slice(None)
+    return ..., *slices_of(within(inner, outer)), slice(None)

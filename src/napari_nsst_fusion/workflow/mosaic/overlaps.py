@@ -3,43 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from ...device.arrays import to_host
-from ...geometry.extents import neighbours, overlap
+from ...geometry.extents import overlapping_pairs
 from ...image import Array
-from ...lazy.chunks import Box
+from ...lazy.chunks import Box, overlap, within
 from ...lazy.execution import compute, execution, report
 from ...lazy.memory import sliced
 
 _STAGE = 'Comparing overlaps'
-#: An overlap is sampled in so many planes, by so many pixels in all.
+#: An overlap is sampled in so many planes, by so many pixels of each channel.
 _PLANES, _SAMPLE_PIXELS = 3, 2**19
 _PAIRS_AT_ONCE = 8
-#: Blur and a slight shift change little in the means of such squares.
-_CELL = 16
-#: The longest and shortest side of the window in which a shift is sought.
-_WINDOW, _THINNEST = 256, 24
-#: It counts if the detail correlates this well there.
-_MATCH = 0.5
 
-
-class Overlap(NamedTuple):
-    """Two sources, by their indices, and what sets them apart."""
-
-    first: int
-    second: int
-    #: The logarithm of the first's brightness over the second's, and its
-    #: standard error, which is infinite if they have none to compare.
-    log_ratio: float
-    error: float
-    #: The rows and columns from a place in the second to its match in the
-    #: first, if they clearly have one; and whether that is clearly not 0.
-    shift: tuple[int, int] | None = None
-    is_misplaced: bool = False
+#: Two sources, by their indices.
+Pair = tuple[int, int]
 
 
 def largest_share(boxes: Sequence[Box]) -> float:
@@ -48,77 +30,93 @@ def largest_share(boxes: Sequence[Box]) -> float:
         (
             _size(overlap(boxes[i], boxes[j]))
             / max(_size(boxes[i]), _size(boxes[j]))
-            for i, j in _pairs(boxes)
+            for i, j in overlapping_pairs(boxes)
         ),
         default=0,
     )
 
 
-def compared(
-    arrays: Sequence[Array], boxes: Sequence[Box], *, shifts: bool
-) -> Iterator[Overlap]:
-    """Compare each two (..., y, x, channel) arrays whose boxes overlap."""
-    pairs = _pairs(boxes)
+def common_share(boxes: Sequence[Box]) -> float:
+    """Return what all the boxes share, as a part of the smallest."""
+    starts, stops = np.transpose(boxes, (2, 0, 1))
+    sides = (stops.min(axis=0) - starts.max(axis=0)).clip(min=0)
+    return math.prod(sides.tolist()) / min(map(_size, boxes))
+
+
+def samples(
+    parts: Sequence[Array], boxes: Sequence[Box], axes: str
+) -> Iterator[tuple[Pair, np.ndarray]]:
+    """Give each overlap as (source, channel, plane, y, x).
+
+    The `parts` are (*axes, colour) arrays that fill their boxes. Colours count
+    as channels. Values are NaN where either source has no data.
+    """
+    pairs = overlapping_pairs(boxes)
+    shape = np.broadcast_shapes(
+        *(p.shape[: -len(boxes[0]) - 1] for p in parts)
+    )
+    frames = dict(zip(axes, shape, strict=False))
     for start in range(0, len(pairs), _PAIRS_AT_ONCE):
         report(_STAGE, start / len(pairs))
         batch = pairs[start : start + _PAIRS_AT_ONCE]
         cuts = [
-            _patches([arrays[i], arrays[j]], overlap(boxes[i], boxes[j]))
+            [
+                _patches(
+                    parts[n], boxes[n], overlap(boxes[i], boxes[j]), frames
+                )
+                for n in (i, j)
+            ]
             for i, j in batch
         ]
         with execution(progress=lambda *_: None):
             flat = (patch for pair in cuts for own in pair for patch in own)
             read = iter(compute(*flat))
-        for (i, j), pair in zip(batch, cuts, strict=True):
-            both = _greys([[to_host(next(read)) for _ in own] for own in pair])
-            yield Overlap(
-                i, j, *_log_ratio(both), *_shift(both) if shifts else ()
-            )
+        for pair, cut in zip(batch, cuts, strict=True):
+            both = [[to_host(next(read)) for _ in own] for own in cut]
+            yield pair, _side_by_side(both)
 
 
 def reconciled(
-    differences: Iterable[tuple[int, int, float, float]], count: int
+    pairs: Sequence[Pair], differences: Any, weights: Any, count: int
 ) -> np.ndarray:
-    """Fit a value to each source, from (first, second, difference, weight).
+    """Fit a value to each source, by weighted least squares.
 
-    A difference is the second's value less the first's. Each value is also
-    drawn to 0, with a weight of 1.
+    A pair's difference is the second's value less the first's. Each value is
+    also drawn to 0, with a weight of 1.
     """
-    system, sums = np.eye(count), np.zeros(count)
-    for first, second, difference, weight in differences:
-        pair, signs = [first, second], np.array([-1, 1])
-        system[np.ix_(pair, pair)] += weight * np.outer(signs, signs)
-        sums[pair] += weight * difference * signs
-    return np.linalg.solve(system, sums)
+    from scipy import sparse
+    from scipy.sparse.linalg import spsolve
 
-
-def _pairs(boxes: Sequence[Box]) -> list[list[int]]:
-    return np.argwhere(np.triu(neighbours(boxes))).tolist()
+    identity = sparse.identity(count, format='csr')
+    first, second = np.transpose(pairs)
+    steps = identity[second] - identity[first]
+    weighted = steps.T @ sparse.diags(weights)
+    return spsolve(identity + weighted @ steps, weighted @ differences)
 
 
 def _size(box: Any) -> int:
     return math.prod(stop - start for start, stop in box)
 
 
-def _patches(arrays: Sequence[Array], box: Any) -> list[list[Array]]:
-    """Cut the middle of a box from a few of its planes, in each array."""
-    shape = np.broadcast_shapes(*(array.shape[:-1] for array in arrays))
-    leading = [(0, n) for n in shape[: -len(box)]] + list(box[:-2])
-    shares = (np.arange(_PLANES) + 0.5) / _PLANES
-    planes = sorted(
-        {tuple(int(a + s * (b - a)) for a, b in leading) for s in shares}
-    )
-    pixels = _SAMPLE_PIXELS // len(planes)
-    narrowest = min(b - a for a, b in box[-2:])
-    side = pixels // min(narrowest, math.isqrt(pixels))
-    window = [_middle(a, b, side) for a, b in box[-2:]]
-    return [
-        [
-            sliced(array, (*np.mod(plane, array.shape[:-3]).tolist(), *window))
-            for plane in planes
+def _patches(
+    part: Array, box: Box, shared: Any, frames: dict[str, int]
+) -> list[Array]:
+    """Cut the middle of `shared` from a few planes, with every channel."""
+    *depth, rows, columns = within(shared, box)
+    side = _SAMPLE_PIXELS // _PLANES
+    side //= min(rows[1] - rows[0], columns[1] - columns[0], math.isqrt(side))
+    window = [_middle(*span, side) for span in (rows, columns)]
+    patches = {}
+    for share in (np.arange(_PLANES) + 0.5) / _PLANES:
+        times = {axis: int(share * length) for axis, length in frames.items()}
+        plane = [start + int(share * (stop - start)) for start, stop in depth]
+        index = [
+            slice(None) if axis == 'c' else times[axis] % length
+            for axis, length in zip(frames, part.shape, strict=False)
         ]
-        for array in arrays
-    ]
+        times.pop('c', None)
+        patches[*times.values(), *plane] = (*index, *plane, *window)
+    return [sliced(part, index) for index in patches.values()]
 
 
 def _middle(start: int, stop: int, length: int) -> slice:
@@ -126,48 +124,10 @@ def _middle(start: int, stop: int, length: int) -> slice:
     return slice(start + spare, stop - spare)
 
 
-def _greys(patches: list[list[np.ndarray]]) -> np.ndarray:
-    """Return (source, plane, y, x), with NaN where either has no data."""
-    with np.errstate(over='ignore', invalid='ignore'):
-        both = np.array([np.mean(p, axis=-1, dtype=float) for p in patches])
-    both[:, ~np.isfinite(both).all(axis=0)] = np.nan
-    return both
-
-
-def _log_ratio(both: np.ndarray) -> tuple[float, float]:
-    cells = np.where(np.isnan(both), 0, both)
-    for axis in (-2, -1):
-        length = cells.shape[axis]
-        starts = np.arange(0, length, np.clip(length // 4, 1, _CELL))
-        cells = np.add.reduceat(cells, starts, axis)
-    totals = cells.sum(axis=(1, 2, 3))
-    # Values of both signs, such as a CT's, have no brightness to speak of.
-    if not (totals > abs(cells).sum(axis=(1, 2, 3)) / 2).all():
-        return 0.0, math.inf
-    error = np.linalg.norm(cells[0] / totals[0] - cells[1] / totals[1])
-    log_ratio = math.log(totals[0] / totals[1])
-    # A difference that chance explains is none.
-    return log_ratio * bool(abs(log_ratio) > 2 * error), float(error)
-
-
-def _shift(both: np.ndarray) -> tuple[Any, bool]:
-    """Find where the cross-correlation of the gradients peaks."""
-    from scipy import fft, ndimage
-
-    window = (_middle(0, length, _WINDOW) for length in both.shape[-2:])
-    planes = both[:, both.shape[1] // 2, *window]
-    if min(shape := planes.shape[1:]) < _THINNEST:
-        return None, False
-    planes = ndimage.gaussian_filter(planes, 1, axes=(1, 2))
-    slopes = np.nan_to_num(np.gradient(planes, axis=(1, 2)))
-    energies = (slopes**2).sum(axis=(0, 2, 3))
-    if not 0 < energies.prod() < math.inf:
-        return None, False
-    spectra = fft.rfft2(slopes)
-    cross = (spectra[:, 0] * spectra[:, 1].conj()).sum(axis=0)
-    match = fft.irfft2(cross, shape) / math.sqrt(energies.prod())
-    if match.max() < _MATCH:
-        return None, False
-    half = np.array(shape) // 2
-    peak = (np.unravel_index(match.argmax(), shape) + half) % shape - half
-    return tuple(peak.tolist()), bool(match.max() > 2 * match[0, 0])
+def _side_by_side(patches: list[list[np.ndarray]]) -> np.ndarray:
+    """Arrange two sources' lists of ([channel,] y, x, colour) patches."""
+    with np.errstate(over='ignore'):
+        own = [np.stack(planes, axis=-4, dtype='f4') for planes in patches]
+    both = np.moveaxis(np.stack(np.broadcast_arrays(*own)), -1, -4)
+    both = both.reshape(2, -1, *both.shape[-3:])
+    return np.where(np.isfinite(both).all(axis=0), both, np.nan)

@@ -295,6 +295,8 @@ class OptionPanel(QWidget):
             widget = Choice({'auto': None}, tooltip)
         elif option.kind == 'choice':
             widget = Choice(_choices(name), tooltip)
+        elif option.kind == 'flag' and _may_be_unset(name):
+            widget = Choice({'auto': None, 'on': True, 'off': False}, tooltip)
         elif option.kind == 'flag':
             widget, label = CheckBox(text=label, tooltip=wrapped(tooltip)), ''
         else:
@@ -321,9 +323,12 @@ class OptionPanel(QWidget):
         self._displaced = {}
 
 
+def _may_be_unset(name: str) -> bool:
+    return any(getattr(Recipe(preset), name) is None for preset in PRESETS)
+
+
 def _choices(name: str) -> dict[str, str | None]:
-    defaults = [getattr(Recipe(preset), name) for preset in PRESETS]
-    unset = {'auto': None} if None in defaults else {}
+    unset = {'auto': None} if _may_be_unset(name) else {}
     return {**unset, **{choice: choice for choice in OPTIONS[name].choices}}
 
 

@@ -56,7 +56,7 @@ class RunBar(QWidget):
             self.estimate.say('')
             return
         seconds = _work(job, size) * self._seconds_per_unit
-        each = _REGISTRATION_SECONDS.get(job.recipe.registration, 0)
+        each = _REGISTRATION_SECONDS.get(job.recipe.registration or 'none', 0)
         seconds += each * _unregistered(job)
         text = f'{size}, {rough_time(seconds)}'
         if not size.fits_in_memory:

@@ -1,0 +1,44 @@
+"""Giving a result the transparency of its sources."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..image import Array
+from ..lazy.execution import is_lazy
+from ..lazy.memory import as_dask, in_memory, sliced
+from .mosaic.composites import highest, merged
+
+if TYPE_CHECKING:
+    from .plan import Plan
+
+
+def with_alpha(fused: Array, plan: Plan) -> Array:
+    """Make (..., RGB) as opaque as the most opaque source, if all are RGBA."""
+    if plan.bare or not plan.method.keeps_units:
+        return fused
+    if any(source.length('s') != 4 for source in plan.sources):
+        return fused
+    layout = plan.alignment.layout
+    alphas = [
+        replace(image, data=sliced(source.data, np.s_[..., 3:]))
+        for image, source in zip(layout.images, plan.sources, strict=True)
+    ]
+    alpha = merged(alphas, layout, highest)
+    if not is_lazy(fused):
+        return _joined(fused, *in_memory(alpha, stage='Fusing'))
+    from ..lazy.layers import mapped
+
+    chunks = fused.chunks[:-1]
+    parts = [as_dask(part, (*chunks, -1)) for part in (fused, alpha)]
+    return mapped(_joined, parts, (*chunks, (4,)), np.empty(0, np.float32))
+
+
+def _joined(colours: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    alpha = np.broadcast_to(alpha, (*colours.shape[:-1], 1))
+    pixels = np.concatenate([colours, alpha], axis=-1)
+    pixels[np.isnan(pixels).any(axis=-1)] = 0
+    return pixels
