@@ -12,7 +12,11 @@ import napari_nsst_fusion as nf
 from napari_nsst_fusion.options import PRESETS
 
 # Options are drawn at random, whether or not they suit the sources.
-pytestmark = pytest.mark.filterwarnings('ignore:.* has no effect')
+pytestmark = pytest.mark.filterwarnings(
+    'ignore:.* has no effect',
+    'ignore:.* could not be aligned',
+    'ignore:To match',
+)
 
 quick = settings(
     max_examples=25,

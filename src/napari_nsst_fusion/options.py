@@ -454,6 +454,8 @@ OPTIONS: dict[str, Option] = {
         "result is filed under the reference's."
     ),
 }
+#: Each is given for certain scans, and holds for no others.
+CONSENTS = ('accept_frames', 'accept_patients')
 #: The options that every method follows. A method lists any others.
 COMMON_OPTIONS = {
     *('preset', 'rule', 'limits', 'plane_axes', 'three_plane', 'channel_axis'),

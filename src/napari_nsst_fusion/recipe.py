@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from .errors import FusionError, Keyword, UnknownOptionError
 from .options import (
+    CONSENTS,
     CT_WINDOWS,
     OPTIONS,
     PRESETS,
@@ -198,8 +199,7 @@ class Recipe:
             elif options[name] is None and value is not None:
                 options[name] = value
                 automatic.append(name)
-        # Consent is given for these patients, and not for the next.
-        automatic += ['accept_patients'] * self.accept_patients
+        automatic += _consents_in(options)
         return Recipe(automatic=automatic, made_for=self.made_for, **options)
 
     def for_other_sources(self) -> Recipe:
@@ -266,7 +266,8 @@ class Recipe:
             )
         made_for = _stored_sources(options.pop('made_for', None))
         _check_names(options)
-        recipe = cls(automatic=list(automatic), made_for=made_for, **options)
+        automatic = [*automatic, *_consents_in(options)]
+        recipe = cls(automatic=automatic, made_for=made_for, **options)
         return (
             _with_kinds_of_version_1(recipe) if str(version) == '1' else recipe
         )
@@ -288,6 +289,11 @@ class Recipe:
 
     def save(self, path: str | PathLike[str]) -> None:
         Path(path).expanduser().write_text(self.to_json(), encoding='utf-8')
+
+
+def _consents_in(options: Mapping[str, Any]) -> list[str]:
+    """Name them, to be marked as belonging to the recipe's own sources."""
+    return [name for name in CONSENTS if options.get(name)]
 
 
 def _stored_sources(stored: Any) -> MadeFor | None:

@@ -645,3 +645,17 @@ def test_a_loaded_recipe_follows_its_sources_into_another_order(
     user.press('Load recipe', tmp_path / 'recipe.json')
     assert user.rows[0].layer.name == 'pet'
     assert user.dock.settings.job().recipe.weights == (3, None)
+
+
+def test_choices_for_some_scans_do_not_outlive_them(user):
+    user.dock.view.chosen = None
+    options = user.dock.options
+    options['registration'], options['grid'] = 'rigid', 'union'
+    user.rows[0].role.chosen = 'functional'
+    user.wait()
+    for row, kept in zip(user.rows, ('rigid', 'none'), strict=True):
+        options['accept_frames'] = options['suv'] = True
+        row.set_layer(user.viewer.add_layer(as_layer(mr(seed=3))))
+        recipe = user.dock.settings.job().recipe
+        assert (recipe.registration, recipe.accept_frames) == (kept, False)
+    assert (recipe.suv, recipe.grid, recipe.roles) == (False, None, None)

@@ -211,7 +211,7 @@ def test_frames_from_naparis_reader_keep_their_colour_profile(
     for path, frame in zip(paths, frames, strict=True):
         Picture.fromarray(frame).save(path, icc_profile=profile)
     layers = viewer_model.open(paths, plugin='napari')
-    (fused,) = nf.fuse_layers(layers, preset='focus')
+    (fused,) = nf.fuse_layers(layers, preset='focus', registration='none')
     fused.save(str(tmp_path / 'sharp.png'), plugin=PLUGIN)
     with Picture.open(tmp_path / 'sharp.png') as saved:
         assert saved.info['icc_profile'] == profile
@@ -231,3 +231,46 @@ def test_channel_layers_fuse_alike_however_they_are_joined(stack, monkeypatch):
     monkeypatch.setattr(job, '_MAX_JOINED_BYTES', 0)
     lazily = as_tcyx(nf.fuse_layers(layers, preset='focus'))
     np.testing.assert_array_equal(in_memory, lazily)
+
+
+def test_a_pair_fuses_after_a_stack_has_gone(viewer_model, use):
+    planes = np.random.default_rng(0).random((4, 40, 40))
+    viewer_model.add_image(planes)
+    user = use(viewer_model)
+    assert user.dock.options['preset'] == 'focus'
+    user.dock.options['stack_range'] = 1, 3
+    viewer_model.layers.clear()
+    user.wait()
+    for plane in planes[:2]:
+        viewer_model.add_image(plane.copy())
+    recipe = user.fuse().metadata['recipe']
+    assert (recipe['preset'], recipe['stack_range']) == ('multimodal', None)
+
+
+@pytest.mark.parametrize('dock_first', [False, True])
+def test_a_tile_scan_is_one_press(viewer_model, use, tmp_path, dock_first):
+    import tifffile
+    from scipy import ndimage
+
+    from napari_nsst_fusion.plugin.reader import read_layers
+
+    scene = np.random.default_rng(0).integers(0, 999, (2, 40, 100), 'u2')
+    blurred = ndimage.gaussian_filter(scene, (0, 2, 2))
+    with tifffile.TiffWriter(path := tmp_path / 'scan.ome.tif') as file:
+        for left in (0, 30, 60):
+            planes = [scene, blurred][:: -1 if left == 30 else 1]
+            sizes = {f'PhysicalSize{axis}': 1 for axis in 'XYZ'}
+            place = {'PositionX': [left] * 4, 'PositionXUnit': ['µm'] * 4}
+            file.write(
+                np.stack(planes, axis=1)[..., left : left + 40],
+                metadata={'axes': 'CZYX', 'Plane': place, **sizes},
+            )
+    user = dock_first and use(viewer_model)
+    for layer in read_layers(str(path)):
+        viewer_model.add_layer(Layer.create(*layer))
+    user = user or use(viewer_model)
+    assert user.preview().shape == (40, 100, 3)
+    user.fuse()
+    fused = [layer.data.squeeze() for layer in viewer_model.layers.selection]
+    assert len(fused) == 2
+    assert np.std(np.sum(fused, axis=0, dtype=float) - scene.sum(axis=0)) < 20

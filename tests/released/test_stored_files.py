@@ -54,6 +54,9 @@ def values_in(folder, name):
 
 def assert_keeps(recipe, stored):
     kept = recipe.to_dict()
+    if stored.get('accept_frames'):
+        # It is now marked as given for the recipe's own scans.
+        kept['automatic'].remove('accept_frames')
     for option in stored.keys() - {'format_version'}:
         assert kept[option] == stored[option], option
 

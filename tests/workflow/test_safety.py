@@ -1,6 +1,7 @@
 """Different patients are refused, and idle options are reported."""
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +78,24 @@ def test_consent_is_not_passed_on_to_other_scans(two_patients):
     assert nf.fuse_images(two_patients, recipe=recipe).recipe == recipe
     with pytest.raises(nf.FusionError, match='different patients'):
         nf.fuse_images(two_patients, recipe=recipe.for_other_sources())
+
+
+@pytest.mark.parametrize('version', [1, 2, None])
+def test_a_stored_consent_holds_for_its_own_scans_alone(tmp_path, version):
+    first, second, third = (
+        series(tmp_path / ('a' * n), 1, f'1.{n}') for n in (1, 2, 3)
+    )
+    third = replace(third, data=np.asarray(third.data) + 1)
+    stored = nf.fuse_images([first, second], accept_frames=True).image
+    stored = stored.metadata['recipe']
+    if version:
+        stored |= {'format_version': version}
+        stored['automatic'].remove('accept_frames')
+    recipe = nf.Recipe.from_dict(stored)
+    assert nf.fuse_images([second, first], recipe=recipe).recipe.accept_frames
+    assert not recipe.for_other_sources().accept_frames
+    with pytest.raises(nf.FusionError, match='different DICOM frames'):
+        nf.fuse_images([first, third], recipe=recipe)
 
 
 def test_one_frame_of_reference_is_one_patient(two_patients, tmp_path):

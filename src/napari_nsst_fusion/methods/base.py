@@ -85,8 +85,6 @@ class Method:
     #: Whether its sources are parts of one picture. The result then holds them
     #: all by default, and their overlaps are made to agree.
     joins_tiles: ClassVar[bool] = False
-    #: Whether it passes smoothly between sources that differ in brightness.
-    blends_brightness: ClassVar[bool] = True
     #: Whether it gains from a grid as fine along each axis as any source.
     finest_grid: ClassVar[bool] = False
     #: The options of its own that it follows.

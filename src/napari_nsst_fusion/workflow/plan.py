@@ -21,7 +21,7 @@ from ..image import SpatialImage
 from ..io.photographs import turned_like
 from ..methods import Method, method_for
 from ..methods.roles import stated_role
-from ..options import OPTIONS, Pair
+from ..options import CONSENTS, OPTIONS, Pair
 from ..recipe import MadeFor, Recipe
 from ..statistics.ranges import automatic_limits
 from .coverage import Coverage, CoverageSurvey, coverage_notes
@@ -40,6 +40,7 @@ from .matching import (
     needs_matching,
     place_digest,
     recognised,
+    scan_digests,
 )
 from .mosaic import Joins, joined, with_extent
 from .mosaic.tile_scans import mosaic_recipe, projections, stack_recipe
@@ -170,6 +171,7 @@ def plan(images: Any, recipe: Recipe, *, bare: bool = False) -> Plan:
     """
     if _is_tile_scan(images := listed(images), recipe):
         return _tile_scan_plan(images, recipe)
+    recipe = _with_own_consent(images, recipe)
     start, known = _matched_outline(images, recipe, bare)
     method, sources, recipe = start.method, start.sources, start.method.recipe
     layout = _ready_to_align(start, bare)
@@ -239,6 +241,18 @@ def _tile_scan_plan(tiles: Sequence[SpatialImage], recipe: Recipe) -> Plan:
     asked = {name: getattr(recipe, name) for name in _STACK}
     whole = mosaic.recipe.replace(**asked).resolved(stack_axis=each.stack_axis)
     return replace(mosaic, recipe=whole, stacks=stacks)
+
+
+def _with_own_consent(images: Sequence[Any], recipe: Recipe) -> Recipe:
+    """Drop a recorded consent, unless these are the scans that it was for."""
+    recorded = [name for name in CONSENTS if name in recipe.automatic]
+    if not recorded:
+        return recipe
+    if (then := recipe.made_for) and len(then.scans) == len(images):
+        now = scan_digests(source_images(images, recipe))
+        if sorted(now) == sorted(then.scans):
+            return recipe
+    return recipe.replace(**dict.fromkeys(recorded, False))
 
 
 def _matched_outline(

@@ -7,6 +7,7 @@ from dataclasses import replace
 from ..geometry.extents import box_on, grid_of_box
 from ..lazy.chunks import Box, slices_of
 from ..lazy.memory import sliced
+from .mosaic import feathering
 from .plan import Plan
 
 
@@ -18,6 +19,8 @@ def with_halo(plan: Plan, box: Box) -> Box:
         in_plane = axis in layout.plane_axes or len(plan.passes) > 1
         halo = method.halo if in_plane else method.depth_halo
         period = method.period if halo else 1
+        if in_plane and plan.joins.feathering:
+            halo += feathering.RADIUS
         length = layout.grid.spatial_shape[axis]
         start = max(start - halo, 0) // period * period
         widened.append((start, min(stop + halo, length)))

@@ -16,7 +16,7 @@ from ...lazy.execution import is_lazy
 from ...lazy.memory import as_dask
 from ...methods import method_for
 from ...recipe import Recipe
-from ...workflow.stacks import has_depth
+from ...workflow.stacks import are_tiles, has_depth
 from .conversion import Snapshot
 
 #: How napari lays one channel over another.
@@ -75,6 +75,28 @@ def are_channels(sources: Sequence[Snapshot]) -> bool:
     return len({s.cut_from for s in sources}) == 1 and len(opaque) < 2
 
 
+def by_tile(sources: Sequence[Snapshot]) -> list[Sequence[Snapshot]]:
+    """Return the channel layers of each tile; if they are no tiles, of one."""
+    places: dict[bytes, list[Snapshot]] = {}
+    for source in sources:
+        places.setdefault(source.image.affine.tobytes(), []).append(source)
+    tiles: list[Sequence[Snapshot]] = [*places.values()]
+    is_scan = (
+        len(set(map(len, tiles))) == 1
+        and are_tiles([tile[0].image for tile in tiles])
+        and all(len(tile) == 1 or are_channels(tile) for tile in tiles)
+    )
+    return tiles if is_scan else [sources]
+
+
+def is_for_focus(sources: Sequence[Snapshot]) -> bool:
+    """Tell one stack, or the tiles of one file, which want no other preset."""
+    if len(by_tile(sources)) == 1:
+        return is_one_stack(sources)
+    first, *others = {s.image.metadata.get('path') for s in sources}
+    return bool(first) and not others
+
+
 def is_one_stack(sources: Sequence[Snapshot]) -> bool:
     """Tell a microscope's z-stack, or its channels, from a scan."""
     if len(sources) != 1 and not are_channels(sources):
@@ -86,7 +108,9 @@ def is_one_stack(sources: Sequence[Snapshot]) -> bool:
 
 
 def fuse_as_channels(sources: Sequence[Snapshot], recipe: Recipe) -> bool:
-    """Tell whether a recipe fuses along an axis of several layers."""
+    """Tell whether a recipe takes layers for channels, and fuses each."""
+    if len(tiles := by_tile(sources)) > 1:
+        return len(tiles[0]) > 1 and method_for(recipe).joins_tiles
     if recipe.stack_axis is not None:
         return could_be_channels(sources)
     fuses_stacks = method_for(recipe).fuses_stacks
@@ -96,9 +120,9 @@ def fuse_as_channels(sources: Sequence[Snapshot], recipe: Recipe) -> bool:
 def images_of(
     sources: Sequence[Snapshot], recipe: Recipe
 ) -> list[SpatialImage]:
-    """Return what a recipe is to fuse: the layers, or their one stack."""
+    """Return what a recipe is to fuse: the layers, or their stacks."""
     if fuse_as_channels(sources, recipe):
-        return [joined(sources)]
+        return list(map(joined, by_tile(sources)))
     return [source.image for source in sources]
 
 

@@ -16,7 +16,7 @@ from ...image import SpatialImage
 from ...lazy.execution import is_lazy
 from ...recipe import Recipe
 from ...workflow.plan import outline
-from .channels import fuse_as_channels, images_of
+from .channels import by_tile, fuse_as_channels, images_of
 from .conversion import Snapshot
 from .edits import digest_of, frozen
 
@@ -81,10 +81,21 @@ class Job:
             or sum(array.nbytes for array in arrays) > _MAX_JOINED_BYTES
         ):
             return self.images
-        channels_last = np.moveaxis(np.stack(arrays), 0, -1)
-        return [replace(self.images[0], data=channels_last)]
+        stacks = (
+            np.stack([source.image.data for source in tile])
+            for tile in by_tile(self.sources)
+        )
+        return [
+            replace(image, data=np.moveaxis(stack, 0, -1))
+            for image, stack in zip(self.images, stacks, strict=True)
+        ]
 
     @property
+    def channels(self) -> Sequence[Snapshot]:
+        """A layer for each channel, if it `has_channel_layers`."""
+        return by_tile(self.sources)[0]
+
+    @cached_property
     def has_channel_layers(self) -> bool:
         return fuse_as_channels(self.sources, self.recipe)
 
@@ -115,11 +126,10 @@ class Job:
     def size(self) -> ResultSize:
         """Return the result's size, from the headers alone."""
         images = self.images
-        if len(images) == 1 and not self.recipe.suv:
+        is_stack = len(images) == 1 or self.recipe.stack_axis is not None
+        if is_stack and not self.recipe.suv:
             # dask would take long to cut a deep stack into its slices.
-            data = images[0].data
-            blank = np.broadcast_to(np.zeros((), data.dtype), data.shape)
-            images = [replace(images[0], data=blank)]
+            images = list(map(_blank, images))
         start = outline(images, self.recipe)
         grid, shown = start.layout.grid, self.sources[self.reference].placement
         order = 'tcq' + shown.orientation.order
@@ -127,6 +137,11 @@ class Job:
         channels = [min(source.length('s'), 3) for source in start.sources]
         colour = max(channels) > 1 or start.method.adds_colour
         return ResultSize(shape, colour, math.prod(shape) * sum(channels))
+
+
+def _blank(image: SpatialImage) -> SpatialImage:
+    zero = np.zeros((), image.data.dtype)
+    return replace(image, data=np.broadcast_to(zero, image.shape))
 
 
 def has_room_for(size: int) -> bool:

@@ -91,7 +91,7 @@ def fused_layers(
         for layer in _layers_of(part, own, shown, channel)
     ]
     if job.has_channel_layers:
-        _mark_channels(layers, sources)
+        _mark_channels(layers, job.channels)
     return sorted(
         layers, key=lambda made: _KINDS.index(made[1]['metadata'][MADE_KEY])
     )
@@ -104,7 +104,11 @@ def by_channel(
     if not job.has_channel_layers:
         yield result, job.sources
         return
-    for index, source in enumerate(job.sources):
+    for index, source in enumerate(job.channels):
+        if len(job.images) > 1:
+            # A mosaic is not to be named for its first tile.
+            image = replace(source.image, name=channel_name(source))
+            source = replace(source, image=image)
         parts: dict[str, Any] = {
             name: channel_of(image, index)
             for name, image in vars(result).items()

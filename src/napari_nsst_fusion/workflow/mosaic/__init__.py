@@ -99,7 +99,7 @@ def joined(alignment: Alignment, method: Method) -> tuple[Alignment, Joins]:
         and (are_views if matches is None else matches)
     ):
         gains = fitted_gains(alignment)
-    feathering = Feathering(not method.blends_brightness)
+    feathering = Feathering(throughout=not are_views)
     joins = Joins(
         True, gains, feathering if is_sparse else None, is_sparse, notes
     )

@@ -31,7 +31,7 @@ from ...lazy.execution import is_lazy
 from ...lazy.memory import as_dask, embedded
 
 #: Coarse brightness is the mean over this many pixels to each side.
-_RADIUS = 12
+RADIUS = 12
 
 
 class _Tile(NamedTuple):
@@ -177,7 +177,7 @@ def _widened(spans: Spans, shape: tuple[int, ...]) -> Any:
     wide = list(map(tuple, spans))
     for axis, length in zip((-3, -2), shape[-2:], strict=True):
         wide[axis] = tuple(
-            (max(start - _RADIUS, 0), min(stop + _RADIUS, length))
+            (max(start - RADIUS, 0), min(stop + RADIUS, length))
             for start, stop in spans[axis]
         )
     return tuple(wide)
@@ -204,7 +204,7 @@ def _weight(tile: _Tile, box: Box) -> np.ndarray:
 def _coarse(values: np.ndarray, known: np.ndarray) -> np.ndarray:
     from scipy.ndimage import uniform_filter
 
-    mean = partial(uniform_filter, size=2 * _RADIUS + 1, axes=(-3, -2))
+    mean = partial(uniform_filter, size=2 * RADIUS + 1, axes=(-3, -2))
     if known.all():
         return mean(values)
     return known * mean(values) / mean(known, output='f4').clip(min=1e-4)

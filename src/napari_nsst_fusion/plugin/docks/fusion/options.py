@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -17,9 +17,16 @@ from ....io.channels import per_channel
 from ....io.formats.dicom.suv import can_convert_to_suv
 from ....methods import Method, method_for
 from ....methods.tints import suit_tints
-from ....options import COMMON_OPTIONS, OPTIONS, PRESETS, Option
+from ....options import COMMON_OPTIONS, CONSENTS, OPTIONS, PRESETS, Option
 from ....recipe import Recipe
-from ...layers.channels import channel_name, could_be_channels, is_one_stack
+from ....workflow.inputs import is_pet
+from ...layers.channels import (
+    by_tile,
+    channel_name,
+    could_be_channels,
+    is_for_focus,
+    is_one_stack,
+)
 from ...layers.conversion import Snapshot
 from ...qt.widgets import Choice, Fold, Form, column, wrapped
 from .slice_range import SliceRange
@@ -58,6 +65,11 @@ _HELP = {
     'plane_axes': 'The slices that are fused; auto takes those with the '
     'finest pixels.',
 }
+#: What suits the sources that it was chosen for, and may harm the next.
+_FOR_THESE_SOURCES = (
+    *_ALIGNMENT,
+    *('suv', 'plane_axes', 'three_plane', 'stack_range', 'focus_channel'),
+)
 #: The options that choosing a preset sets.
 _GOVERNED = {name for preset in PRESETS.values() for name in preset} - {
     *_ALIGNMENT
@@ -87,6 +99,10 @@ class OptionPanel(QWidget):
         self._was_stack = False
         #: What a preset that was chosen for a stack has replaced.
         self._displaced: dict[str, Any] = {}
+        self._layers: frozenset[Hashable] = frozenset()
+        #: For each option of `_FOR_THESE_SOURCES`, its value, and the layers
+        #: that were the sources when it was chosen.
+        self._chosen: dict[str, tuple[Any, frozenset[Hashable]]] = {}
         self._set(Recipe(colormap=COLORMAPS[0]).options())
         self['tints'], self['registration'] = _FOR_MR, None
         self.widgets['preset'].changed.connect(self._on_preset)
@@ -104,7 +120,7 @@ class OptionPanel(QWidget):
         if isinstance(widget, Choice):
             widget.admit(value, str(value))
         elif isinstance(widget, LineEdit):
-            widget.value = '' if value is None else str(value).strip('(,)')
+            widget.value = '' if value is None else str(value).strip('[(,)]')
             self.changed.emit()
         else:
             widget.value = value
@@ -122,9 +138,29 @@ class OptionPanel(QWidget):
     def is_preset_automatic(self) -> bool:
         return bool(self._displaced)
 
+    def forget_for_others(self, sources: Sequence[Snapshot]) -> None:
+        """Unset what was chosen for sources that have all gone.
+
+        Consent ends with any change of sources, and SUV with the last PET.
+        """
+        layers = frozenset(source.layer_id for source in sources)
+        ended = set()
+        if layers != self._layers:
+            has_pet = any(is_pet(source.image) for source in sources)
+            ended = {*CONSENTS, *['suv'] * (not has_pet)}
+        for name in _FOR_THESE_SOURCES:
+            value, owners = self._chosen.get(name, (None, frozenset()))
+            if value != self[name] or not owners:
+                owners = self._layers or layers
+            if name in ended or (owners and owners.isdisjoint(layers)):
+                self[name] = False if OPTIONS[name].kind == 'flag' else None
+                owners = layers
+            self._chosen[name] = self[name], owners
+        self._layers = layers
+
     def suit_preset_to(self, sources: Sequence[Snapshot]) -> None:
         """Offer to project a stack, and undo that when the stack goes."""
-        was_stack, self._was_stack = self._was_stack, is_one_stack(sources)
+        was_stack, self._was_stack = self._was_stack, is_for_focus(sources)
         if was_stack and not self._was_stack:
             displaced, self._displaced = self._displaced, {}
             self._set(displaced)
@@ -156,7 +192,7 @@ class OptionPanel(QWidget):
         for name in set(_COLOURING) - method_for(recipe).options:
             del values[name]
         self._set(values)
-        self._was_stack, self._displaced = is_one_stack(sources), {}
+        self._was_stack, self._displaced = is_for_focus(sources), {}
         self.offer_sources(rows, sources)
         if late['stack_axis'] is not None and self._stacks(sources):
             self['stack_axis'] = late['stack_axis']
@@ -202,7 +238,8 @@ class OptionPanel(QWidget):
         span.offer(count)
         self.front.show_row(axes, bool(stacks))
         self.front.show_row(span, count > 2)
-        self._offer_channels(sources)
+        tile, *others = by_tile(sources)
+        self._offer_channels(tile)
         has_pet = any(can_convert_to_suv(source.image) for source in sources)
         self.front.show_row(self.widgets['suv'], has_pet or self['suv'])
         for name in self.widgets.keys() - COMMON_OPTIONS - {*_STACK}:
@@ -214,7 +251,9 @@ class OptionPanel(QWidget):
         grids = {
             f'{n}: {row.layer.name}': row for n, row in enumerate(rows, 1)
         }
-        if count:
+        if others and (count or len(tile) > 1):
+            grids = {f'tile {n + 1}': n for n in range(len(others) + 1)}
+        elif count:
             used = range(*span.value or (count,))
             grids = {f'slice {at + 1}': n for n, at in enumerate(used)}
         chosen = self['reference']
@@ -261,13 +300,14 @@ class OptionPanel(QWidget):
 
     def _stacks(self, sources: Sequence[Snapshot]) -> dict[str, str | None]:
         """Return the axes to fuse along, the likeliest first."""
+        sources, *others = by_tile(sources)
         is_one = len(sources) == 1
         if not (
             self.method.fuses_stacks and (is_one or could_be_channels(sources))
         ):
             return {}
         axes = _stack_axes(sources[0])
-        if is_one or is_one_stack(sources) or not axes:
+        if (is_one and not others) or is_one_stack(sources) or not axes:
             return axes
         return {'the layers': None} | axes
 

@@ -100,8 +100,8 @@ class SourceRow(QWidget):
         self.layer, self.lost = layer, lost
         self._listen('connect')
         # A transform or a CT window belongs to the scan it was chosen for.
-        self.start = None
-        self._curve = None
+        self.start = self._curve = self.role.chosen = None
+        self.weight.value = self._weight = 1.0
         self.set_transform(None)
         modality = layer and layer.metadata.get('modality')
         ranges: dict[str, Any] = {'auto range': None, _CONTRAST: _CONTRAST}

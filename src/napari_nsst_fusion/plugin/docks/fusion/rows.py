@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 from typing import Any
 
+import numpy as np
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
@@ -12,8 +13,14 @@ from ....errors import FusionError
 from ....io.formats.dicom.suv import is_suv
 from ....recipe import Recipe
 from ....workflow.inputs import is_pet
+from ....workflow.stacks import are_tiles
 from ...layers.channels import are_channels
-from ...layers.conversion import MADE_KEY, Snapshot, snapshots
+from ...layers.conversion import (
+    MADE_KEY,
+    Snapshot,
+    layers_to_images,
+    snapshots,
+)
 from ...qt.watching import WatchingDock
 from ...qt.widgets import button, column, side_by_side
 from .row import SourceRow
@@ -50,7 +57,7 @@ class SourceRows(QWidget):
         visible = [layer for layer in images if layer.visible]
         if len(selected) < 2:
             top = [i for i in selected if i in images] or visible or images
-            channels = _with_channels(top[-1:], images)
+            channels = _with_tiles(_with_channels(top[-1:], images), images)
             images = visible if len(visible) > 1 else images
             selected = images if _are_frames(images) else images[-2:]
             selected = channels if len(channels) > 1 else selected
@@ -233,7 +240,13 @@ class SourceRows(QWidget):
                 and used
                 and (not self.is_tentative or self._has_result())
             )
-            if used and self.complete and _are_channels([*used, layer]):
+            if (
+                used
+                and self.complete
+                and (
+                    _is_next_tile(layer, used) or _are_channels([*used, layer])
+                )
+            ):
                 self.use([*used, layer])
             elif free and not is_settled:
                 free[0].set_layer(layer)
@@ -266,6 +279,33 @@ def _with_channels(layers: Sequence[Any], among: Sequence[Any]) -> list[Any]:
     for other in among:
         if found and other not in found and _are_channels([*found, other]):
             found.append(other)
+    return [layer for layer in among if layer in found]
+
+
+def _is_next_tile(layer: Any, tiles: Sequence[Any]) -> bool:
+    """Tell a layer of the same file that lies beside these, and meets one."""
+    first = tiles[0]
+    if not first.metadata.get('path') or any(
+        (each.metadata.get('path'), each.data.shape)
+        != (first.metadata['path'], first.data.shape)
+        for each in (layer, *tiles)
+    ):
+        return False
+    low, high = layer.extent.world[:, -2:]
+    corners = np.array([tile.extent.world[0, -2:] for tile in tiles])
+    reach = high - low + 1.5 * layer.extent.step[-2:]
+    meets = (abs(corners - low) < reach).all(axis=1).any()
+    return meets and are_tiles(layers_to_images([first, layer]))
+
+
+def _with_tiles(layers: Sequence[Any], among: Sequence[Any]) -> list[Any]:
+    """Return layers with the other tiles of their scan, in list order."""
+    found, count = list(layers), 0
+    while len(found) > count:
+        count = len(found)
+        for other in among:
+            if other not in found and _is_next_tile(other, found):
+                found.append(other)
     return [layer for layer in among if layer in found]
 
 

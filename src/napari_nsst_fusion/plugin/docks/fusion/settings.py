@@ -35,7 +35,6 @@ class Settings(QScrollArea):
         super().__init__()
         self.session = Session()
         self.trusted: frozenset[str] = frozenset()
-        self._layers: set[object] = set()
         self.sources = SourceRows(dock)
         self.options = OptionPanel()
         self._add_output_widgets()
@@ -59,15 +58,11 @@ class Settings(QScrollArea):
     def job(self) -> Job:
         """Return what the widgets ask for, or raise why they cannot."""
         sources, panel = self.sources.snapshots(), self.options
+        panel.forget_for_others(sources)
         panel.suit_preset_to(sources)
         self.sources.is_tentative = panel.is_preset_automatic
         panel.offer_sources(self.sources.filled, sources)
         panel.output.form.show_row(self.height_map, panel.method.finds_heights)
-        layers = {row.layer.unique_id for row in self.sources.filled}
-        if layers != self._layers:
-            # Consent was given for the sources of that moment.
-            panel['accept_patients'] = False
-        self._layers = layers
         is_stack = panel['stack_axis'] is not None
         self.sources.set_mode(panel.method.options, is_stack)
         self.sources.set_units(panel['suv'])
@@ -82,9 +77,10 @@ class Settings(QScrollArea):
         """Show a recipe; one that does not fit the sources changes nothing."""
         if not (sources := self.sources.snapshots()):
             raise FusionError('Choose the sources first, then the recipe.')
+        self.options.forget_for_others(sources)
         job = Job(sources, recipe)
         reference = job.reference
-        if recipe.stack_axis is not None and len(job.images) == 1:
+        if recipe.stack_axis is not None:
             letter = stack_letter(job.images[0], recipe.stack_axis)
             recipe = recipe.replace(stack_axis=letter)
         self.sources.apply(recipe)

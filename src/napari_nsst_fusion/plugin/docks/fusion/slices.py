@@ -87,7 +87,7 @@ class Slicer:
             else:
                 shown = self._fused(job, result, placement, data, index)
             if job.has_channel_layers:
-                shown = _composite(shown, job.sources)
+                shown = _composite(shown, job.channels)
             else:
                 look = result_look(result, job.sources)
         else:
