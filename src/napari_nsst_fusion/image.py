@@ -24,6 +24,9 @@ MILLIMETRES_PER_UNIT = {
     'um': 1e-3,
     'nm': 1e-6,
 }
+#: Metadata for a z step that no file states. The pixel size stands in for an
+#: unknown one, and an assumed one is the format's default.
+UNSTATED_Z_STEP = ('z_step_unknown', 'z_step_assumed')
 _DEFAULT_AXES = {2: 'yx', 3: 'zyx', 4: 'tzyx', 5: 'tczyx'}
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import FusionError, Keyword
-from ..image import Array, Grid, SpatialImage
+from ..image import UNSTATED_Z_STEP, Array, Grid, SpatialImage
 from ..lazy.chunks import Box, slices_of
 from ..lazy.memory import sliced
 from .extents import TIE, box_on, cut_off, grid_of_box, index_map, union_grid
@@ -480,11 +480,13 @@ def _grid_metadata(
 ) -> dict[str, Any]:
     """Inherit from the reference first; a moved source has another frame."""
     in_place = [images[i] for i in unmoved]
+    volumes = [image for image in in_place if 'z' in image.axes]
     donors = {
         'frame_of_reference': in_place,
         'dicom_reference': [*in_place, *images],
         'dicom_patient': [*in_place, *images],
         'time_step': [image for image in images if 't' in image.axes],
+        **dict.fromkeys(UNSTATED_Z_STEP, volumes[:1]),
     }
     return {
         key: image.metadata[key]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..image import SpatialImage
+from ..image import UNSTATED_Z_STEP, SpatialImage
 from ..recipe import FORMAT_VERSION
 from .channels import CHANNEL_KEYS
 
@@ -26,7 +26,7 @@ STORED_METADATA = (
     'nifti_space',
     'labels',
     'brightness_factors',
-    'z_step_unknown',
+    *UNSTATED_Z_STEP,
 )
 
 
@@ -81,8 +81,12 @@ def restored(image: SpatialImage, note: dict[str, Any]) -> SpatialImage:
     own = {k: v for k, v in image.metadata.items() if v is not None}
     found, image = image, replace(image, metadata=metadata_in(note) | own)
     # Without the note's affine, its world does not apply either.
+    of_affine = {
+        key: own.get(key) for key in UNSTATED_Z_STEP if key in image.metadata
+    }
     without_affine = replace(
-        image, metadata=image.metadata | {'space': own.get('space')}
+        image,
+        metadata=image.metadata | of_affine | {'space': own.get('space')},
     )
     if (note.get('axes'), note.get('shape')) != (image.axes, [*image.shape]):
         return without_affine

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..device.arrays import library
 from ..errors import FusionError, Keyword
-from ..image import Array
+from ..image import UNSTATED_Z_STEP, Array
 from ..lazy.execution import is_lazy
 from ..lazy.memory import block_library, sliced
 from .mosaic.composites import Merge, highest, merged, topmost
@@ -94,7 +94,8 @@ def _levels(plan: Plan) -> tuple[list[float], str]:
     """Return where each source lies along the planes' normal, or its index."""
     reference = plan.sources[plan.layout.reference]
     if len(reference.spatial_axes) == 2 and all(
-        source.units != 'pixel' and not source.metadata.get('z_step_unknown')
+        source.units != 'pixel'
+        and not any(map(source.metadata.get, UNSTATED_Z_STEP))
         for source in plan.sources
     ):
         normal = np.cross(*reference.affine[:3, :2].T)

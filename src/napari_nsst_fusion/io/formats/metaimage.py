@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -51,11 +52,16 @@ def read_all(path: Path) -> list[SpatialImage]:
     affine = LPS_TO_RAS @ affine_from_steps(direction * spacing, origin)
     affine = affine[:, [1, 0, 2, 3] if count == 2 else [2, 1, 0, 3]]
     has_geometry = any(n in fields for n in _SPACING + _ORIGIN + _DIRECTION)
+    metadata: dict[str, Any] = {
+        'modality': _MODALITIES.get(fields.get('Modality', ''))
+    }
+    if has_geometry and count > 2 and fields.keys().isdisjoint(_SPACING):
+        metadata['z_step_assumed'] = True
     image = SpatialImage(
         data,
         affine if has_geometry else None,
         'qtzyx'[-count:] + ('s' if is_colour else 'c'),
-        metadata={'modality': _MODALITIES.get(fields.get('Modality', ''))},
+        metadata=metadata,
     )
     return [squeezed(arranged(image, 'qtczyxs'))]
 

@@ -83,6 +83,9 @@ def read_all(path: Path) -> list[SpatialImage]:
         metadata['time_step'] = (
             float(header['pixdim'][4]) * _SECONDS[codes & _TIME_BITS]
         )
+    # nibabel has made 1 of a step of 0.
+    if len(shape) > 2 and not space and header['pixdim'][3] == 1:
+        metadata['z_step_assumed'] = True
     affine = _affine(header, is_placed=bool(space))
     if space and _forms_disagree(header):
         warnings.warn(

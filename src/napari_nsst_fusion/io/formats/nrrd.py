@@ -46,12 +46,16 @@ def read_all(path: Path) -> list[SpatialImage]:
     ]
     unit, count = units.length_unit(names[0] if names else 'mm')
     note = annotation.from_text(header.get(annotation.KEY))
+    metadata = annotation.metadata_in(note)
+    steps = dict(zip(axes, header.get('spacings', ()), strict=False))
+    if 'space directions' not in header and np.isnan(steps.get('z', 1)):
+        metadata['z_step_assumed'] = True
     image = SpatialImage(
         data,
         None if affine is None else np.diag([count] * 3 + [1]) @ affine,
         axes,
         None if affine is None else unit,
-        metadata=annotation.metadata_in(note),
+        metadata=metadata,
     )
     if image.units == 'mm' and note.get('units') in MILLIMETRES_PER_UNIT:
         own = note['units']

@@ -101,6 +101,8 @@ def image_at(root: Path, node: Any, level: int = 0) -> SpatialImage:
         unit != 'pixel' or {*steps.values()} != {1} or any(origin.values())
     )
     metadata: dict[str, Any] = {}
+    if unit != 'pixel' and 'z' in axes and not names['z']:
+        metadata['z_step_assumed'] = True
     if 't' in axes:
         metadata['time_step'] = units.seconds(
             scale[axes.index('t')], names['t']

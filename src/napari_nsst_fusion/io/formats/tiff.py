@@ -255,6 +255,9 @@ def _from_imagej(fields: dict[str, Any], page: Any) -> _Description:
             # Micro-Manager names microns, and counts pixels per centimetre.
             fields = fields | {'xunit': 'cm', 'yunit': 'cm'}
         steps = {'x': across, 'y': down, 'z': fields.get('spacing', 1.0)}
+        # ImageJ leaves out a step of 1, be it measured or never entered.
+        if 'slices' in fields and not fields.get('spacing'):
+            found.metadata['z_step_assumed'] = True
         for axis, value in steps.items():
             unit = fields.get(f'{axis}unit', name)
             found.steps[axis] = units.convert(value, unit, found.units)
@@ -311,6 +314,8 @@ def _from_ome(image: ElementTree.Element, axes: str) -> _Description:
             pixels.get(f'{size}Unit', 'um'),
             found.units,
         ) or max(found.steps.values())
+        if axis == 'z' and not float(pixels.get(size, 0)):
+            found.metadata['z_step_unknown'] = True
         # A position without a unit of length is in the stage's own steps.
         unit = corner.get(f'{place}Unit')
         if units.length_unit(unit)[0] != 'pixel' or unit == found.units:

@@ -154,10 +154,13 @@ def _ome_fields(image: SpatialImage, page_count: int) -> dict[str, Any]:
     fields['Plane'] = {}
     for axis, step in steps.items():
         name = axis.upper()
-        fields |= {
-            f'PhysicalSize{name}': step,
-            f'PhysicalSize{name}Unit': unit,
-        }
+        if axis == 'z' and image.metadata.get('z_step_unknown'):
+            step = 0
+        else:
+            fields |= {
+                f'PhysicalSize{name}': step,
+                f'PhysicalSize{name}Unit': unit,
+            }
         positions = origin[axis] + depth * step * (axis == 'z')
         fields['Plane'] |= {
             f'Position{name}': positions.tolist(),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import weakref
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,7 @@ import numpy as np
 
 from ...errors import FusionError
 from ...geometry.orientation import is_anatomical
-from ...image import MILLIMETRES_PER_UNIT, Array, SpatialImage
+from ...image import MILLIMETRES_PER_UNIT, UNSTATED_Z_STEP, Array, SpatialImage
 from ...io import faults
 from ...io.formats.registry import format_by_name
 from ...lazy.execution import is_lazy
@@ -200,6 +201,11 @@ def _snapshot(
         shape = tuple(data.shape[i] for i in placement.spatial_positions)
         if shape != placement.shape:
             placement = placement.regridded(display, shape)
+    steps = (np.linalg.norm(m[:, 0]) for m in (display, placement.display))
+    if not math.isclose(*steps):
+        # The user has given the layer a z step.
+        for key in UNSTATED_Z_STEP:
+            metadata.pop(key, None)
     placement = _on_own_sliders(placement.moved_to(display, units), state)
     if 't' in placement.axes.replace(placement.spanned, ''):
         axis = placement.axes.index('t')
