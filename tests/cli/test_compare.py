@@ -131,6 +131,8 @@ def test_a_preset_ties_with_its_batch(run, pairs, cases, flags, compared):
     command = f'compare {compared} --results out --presets multimodal -q'
     assert not run(f'{command} --metrics qabf ssim -o t.csv').err
     table = pd.read_csv('t.csv').query('method == "out"')
+    batch = pd.read_csv('out/metrics.csv')[['qabf', 'ssim']].mean()
+    assert table['mean'].tolist() == approx(batch.tolist(), abs=0.01)
     assert (table['difference'].tolist(), min(table['n'])) == (
         [0, 0],
         3 - (cases == compared),

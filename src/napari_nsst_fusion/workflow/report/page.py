@@ -127,10 +127,10 @@ def _section(number: int, case: _Case) -> Element:
     section = _tag('section', title, id=f'case{number}')
     if case.doubts:
         section.append(_tag('ul', *(_tag('li', d) for d in case.doubts)))
-    figures = (_figure(*figure) for figure in summary.get('figures', ()))
-    bars = (_bar(*bar) for bar in summary.get('bars', ()))
+    figures = [_figure(*figure) for figure in summary.get('figures', ())]
+    for bar in summary.get('bars', ()):
+        figures[0].extend(_bar(*bar))
     section.append(_tag('div', *figures, kind='figures'))
-    section.append(_tag('div', *bars, kind='figures'))
     if sources := summary.get('sources'):
         headings = 'Source', 'Role', 'Range', 'Coverage', 'Alignment'
         section.append(_table(headings, map(_source_row, sources)))
@@ -177,14 +177,14 @@ def _figure(caption: str, pictures: Iterable[Sequence[str]]) -> Element:
 
 def _bar(
     title: str, colours: Sequence[str], ticks: Iterable[Sequence[float]]
-) -> Element:
+) -> list[Element]:
     labels = (
         _tag('span', f'{value:.12g}', style=f'left: {place:.1%}')
         for value, place in ticks
     )
     style = f'background: linear-gradient(to right, {", ".join(colours)})'
     bar = _tag('div', *labels, kind='colour-bar', style=style)
-    return _tag('figure', _tag('figcaption', f'Colour bar: {title}'), bar)
+    return [_tag('div', f'Colour bar: {title}'), bar]
 
 
 def _table(headings: Iterable[str], rows: Iterable[Iterable[Any]]) -> Element:

@@ -1,4 +1,4 @@
-"""Scoring every method on one case, against the same sources."""
+"""Scoring every method on one case."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from ...errors import FusionError
 from ...image import SpatialImage
 from ...io.values import storable
 from ...lazy.execution import is_lazy
+from ...methods.scale import normalised
 from ...metrics import Scores
 from ...options import Pair
 from ...recipe import Recipe
@@ -49,35 +50,43 @@ class Scoring:
             Recipe(limits=ranges.limits if self.data_range else None),
             [source.transform for source in case.sources],
         )
-        comparisons, scores = {}, {}
+        comparisons, scores, scales = {}, {}, {}
         for name in (*self.presets, *results):
             try:
                 if name in results:
                     fused = io.read(results[name])
                 else:
                     fused = _fused(sources, given.replace(preset=name))
-                made = given
-                if fused.metadata.get('recipe'):
+                made, is_ours = given, bool(fused.metadata.get('recipe'))
+                if is_ours:
                     made = in_order_of(sources, stored_recipe(fused))
                 else:
                     fused, doubt = ranges.stated_for(fused)
                     notes += [f'{name} {doubt}'] * bool(doubt)
-                own = _laid_out(sources, fused, made, ranges.limits, mask)
-                comparisons[name], scores[name] = own, self._scores(own)
+                if self.data_range or not is_ours:
+                    fused = _with_limits(fused, made, ranges.limits)
+                comparisons[name] = compare_images(sources, fused, mask=mask)
+                scores[name] = self._scores(comparisons[name])
             except FusionError as error:
                 raise FusionError(f'{name}: ', *error.args) from None
-            if not _has_scale(made.for_other_sources(), ranges.limits):
+            scales[name] = _scales(made, ranges.limits)
+        (leader, first), *_ = comparisons.items()
+        usual = (
+            _scales(given, ranges.limits)
+            if self.data_range
+            else scales[leader]
+        )
+        for name, own in comparisons.items():
+            if not np.allclose(scales[name], usual, atol=1e-3):
                 notes.append(
-                    f'{name} was fused from other ranges of the sources than '
-                    'all methods are scored on'
+                    f'{name} was fused from other grey levels of the sources '
+                    f'than {"those given" if self.data_range else leader}'
                 )
-        (leader, first), *others = comparisons.items()
-        notes += [
-            f'{name} lies on another grid than {leader}, and scores depend on '
-            'the grid'
-            for name, own in others
-            if _shape(own) != _shape(first)
-        ]
+            if _shape(own) != _shape(first):
+                notes.append(
+                    f'{name} lies on another grid than {leader}, and scores '
+                    'depend on the grid'
+                )
         for name, control in first.controls().items() if self.controls else ():
             # A method of the same name, such as the overlay preset, stays.
             if name not in scores:
@@ -96,27 +105,23 @@ def _fused(sources: list[SpatialImage], recipe: Recipe) -> SpatialImage:
     return storable(run(plan(sources, recipe), lazy=lazy).image)
 
 
-def _laid_out(
-    sources: list[SpatialImage],
-    fused: SpatialImage,
-    made: Recipe,
-    limits: list[Pair],
-    mask: SpatialImage | None,
-) -> Comparison:
-    """Place the sources as the method did, but scale them as all do."""
+def _with_limits(
+    fused: SpatialImage, made: Recipe, limits: list[Pair]
+) -> SpatialImage:
+    """Have the sources placed as the method did, but scaled by `limits`."""
     common = Recipe(limits=limits, **{o: getattr(made, o) for o in _PLACING})
     metadata = fused.metadata | {'recipe': common.to_dict()}
-    fused = replace(fused, metadata=metadata)
-    return compare_images(sources, fused, mask=mask)
+    return replace(fused, metadata=metadata)
 
 
-def _has_scale(recipe: Recipe, limits: list[Pair]) -> bool:
-    return all(
-        curve is None and (own is None or np.allclose(own, common))
-        for (own, curve), common in zip(
-            recipe.scales(len(limits)), limits, strict=True
-        )
-    )
+def _scales(recipe: Recipe, limits: list[Pair]) -> list[np.ndarray]:
+    """Return the grey levels that a recipe gives values within `limits`."""
+    count = max(len(recipe.limits or ()), len(limits))
+    pairs = zip(recipe.scales(count), limits, strict=False)
+    return [
+        normalised(np.linspace(*common, 32), own or common, curve)
+        for (own, curve), common in pairs
+    ]
 
 
 def _shape(comparison: Comparison) -> tuple[int, ...]:
