@@ -11,7 +11,11 @@ import napari_nsst_fusion as nf
 from napari_nsst_fusion.lazy import chunks
 from napari_nsst_fusion.lazy.graphs import Subgraph
 from napari_nsst_fusion.methods.shearlet.method import Shearlet
+from napari_nsst_fusion.methods.views.method import Views
 from napari_nsst_fusion.workflow.comparison import compare_result
+from napari_nsst_fusion.workflow.plan import plan
+from napari_nsst_fusion.workflow.run import run
+from napari_nsst_fusion.workflow.windows import windowed
 
 
 def texture(*shape):
@@ -197,11 +201,33 @@ def test_blocks_see_only_their_tiles_and_agree_with_the_whole(
     lazy = nf.fuse_images(tiles, preset=preset, lazy=True, source_map=True)
     data = lazy.image.data
     corner = Subgraph(data.dask, [(data.name, 0, 0)], None).tasks
-    assert len({key[0] for key in corner if 'embed' in key[0]}) in (1, 2)
+    assert len({key[0] for key in corner if 'cut-' in key[0]}) in (1, 2)
     result, covered = lazy.compute(), np.isfinite(whole)
     np.testing.assert_array_equal(np.isfinite(result.image.data), covered)
     np.testing.assert_array_equal(result.source_map.data > 0, covered)
     assert psnr(result.image.data[covered], whole[covered]) > 55
+
+
+def test_a_method_gets_four_sources_however_many_tiles(monkeypatch):
+    counts, fuse = [], Views.fuse_block
+    monkeypatch.setattr(
+        Views,
+        'fuse_block',
+        lambda *a: counts.append(len(a[1])) or fuse(*a),
+    )
+    starts = 20 * np.array(list(np.ndindex(6, 6)))
+    tiles = tiles_of(texture(126, 126), (26, 26), *starts)
+    result = nf.fuse_images(tiles, preset='views', source_map=True)
+    assert counts == [4]
+    middles = result.source_map.data[13::20, 13::20]
+    assert middles.ravel().tolist() == list(range(1, 37))
+
+
+def test_a_window_of_a_mosaic_may_miss_most_tiles():
+    scene = texture(48, 220)
+    planned = plan(row_of(scene, 5), nf.Recipe('focus'))
+    part = run(windowed(planned, ((5, 40), (10, 70)))).image.data
+    np.testing.assert_allclose(part.compute(), scene[5:40, 10:70], rtol=1e-5)
 
 
 def test_leaving_out_absent_sources_does_not_change_paper(monkeypatch):

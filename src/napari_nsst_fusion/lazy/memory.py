@@ -12,15 +12,11 @@ import numpy as np
 
 from ..device.arrays import Array, library
 from .chunks import (
-    Box,
-    Region,
     Spans,
     box_at,
     chunk_spans,
     chunks_of,
-    overlap,
     slices_of,
-    within,
 )
 from .execution import compute, is_lazy, shares_memory
 from .slabs import Visit, plane_order, visit_blocks
@@ -74,38 +70,16 @@ def _region_task(regions: Any, spans: list[Any], key: Any) -> Any:
     return regions.task(key, box_at(spans, key[1:]))
 
 
-def embedded(part: Array, box: Box, spans: Spans) -> Array:
-    """Return float32 blocks over `spans`: `part` in `box`, and NaN around."""
+def in_spans(array: Array, spans: Spans) -> Array:
+    """Return a lazy array in blocks that may overlap, or be empty."""
     from dask.base import tokenize
 
     from .layers import from_tasks
     from .regions import Regions
 
-    name = f'embed-{tokenize(part.name, box, spans)}'
-    task = partial(_embedded_task, Regions(part, name), box, spans)
-    meta = np.empty(0, np.float32)
-    return from_tasks(name, task, chunks_of(spans), meta, [part])
-
-
-def _embedded_task(regions: Any, box: Box, spans: Spans, key: Any) -> Any:
-    from dask.task_spec import Task
-
-    if isinstance(key[1], str):
-        return regions.step(key)
-    block = box_at(spans, key[1:])
-    shape = tuple(stop - start for start, stop in block)
-    if (shared := overlap(block, box)) is None:
-        return Task(key, np.full, shape, np.nan, 'f4')
-    paste = partial(_pasted, shape, slices_of(within(shared, block)))
-    return Task(key, paste, regions.task(None, within(shared, box)))
-
-
-def _pasted(shape: tuple[int, ...], region: Region, values: Array) -> Array:
-    if values.shape == shape:
-        return values.astype(np.float32, copy=False)
-    block = np.full(shape, np.nan, np.float32)
-    block[region] = values
-    return block
+    name = f'cut-{tokenize(array.name, spans)}'
+    task = partial(_region_task, Regions(array, name), spans)
+    return from_tasks(name, task, chunks_of(spans), array, [array])
 
 
 def sliced(array: Array, index: Any) -> Array:

@@ -45,6 +45,8 @@ class Regions:
         """Return the task, under `key`, that gives the values in `box`."""
         chunks = self._touched(box)
         count = math.prod(map(len, chunks))
+        if not count:
+            return Task(key, np.empty, [stop - start for start, stop in box])
         if count == 1 or (
             count <= _MAX_SHALLOW_CHUNKS and not self._is_heavy(chunks)
         ):

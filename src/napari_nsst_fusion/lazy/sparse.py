@@ -39,8 +39,10 @@ class SparseBlocks(Blocks):
     where no source reaches.
     """
 
-    #: By source, along the axes that have y and x last.
+    #: Along the axes that have y and x last.
     boxes: Sequence[Box] = ()
+    #: The source of each box; by default, they have one each.
+    owners: Sequence[int] = ()
 
     def measure(
         self,
@@ -63,8 +65,12 @@ class SparseBlocks(Blocks):
         halos = (*(0,) * len(self.chunks), *self.halos)[-len(self.chunks) :]
         spans = list(map(chunk_spans, self.chunks, halos))
         chunks = (*self.chunks, (channels,))
-        task = partial(_block_task, step, np.array(self.boxes), spans, chunks)
-        name = f'fuse-{tokenize(_named(step), chunks, self.boxes)}'
+        boxes, owners = (
+            np.array(self.boxes),
+            self.owners or range(len(self.boxes)),
+        )
+        task = partial(_block_task, step, boxes, owners, spans, chunks)
+        name = f'fuse-{tokenize(_named(step), chunks, boxes, owners)}'
         meta = np.empty((0,) * len(chunks), np.float32)
         return from_tasks(name, task, chunks, meta, _arrays(step))
 
@@ -77,10 +83,15 @@ def reaching(boxes: np.ndarray, box: Box) -> list[int]:
 
 
 def _block_task(
-    step: _Step, boxes: np.ndarray, spans: list[Any], chunks: Any, key: Any
+    step: _Step,
+    boxes: np.ndarray,
+    owners: Sequence[int],
+    spans: list[Any],
+    chunks: Any,
+    key: Any,
 ) -> Task:
-    if present := set(reaching(boxes, box_at(spans, key[1:-1]))):
-        return _nested(step, present, key[1:], key)
+    if near := reaching(boxes, box_at(spans, key[1:-1])):
+        return _nested(step, {owners[box] for box in near}, key[1:], key)
     shape = tuple(sizes[i] for sizes, i in zip(chunks, key[1:], strict=True))
     return Task(key, np.full, shape, np.nan, 'f4')
 

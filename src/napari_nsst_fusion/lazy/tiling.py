@@ -47,6 +47,8 @@ class Request:
     channel_axis: int = -1
     #: Where each source has data, if a block is to see only those near it.
     boxes: tuple[Box, ...] = ()
+    #: The source of each box, if a source may have several.
+    owners: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         if self.device == 'gpu':
@@ -112,7 +114,7 @@ class Blocks:
         if request.boxes:
             from .sparse import SparseBlocks
 
-            return SparseBlocks(*fields, request.boxes)
+            return SparseBlocks(*fields, request.boxes, request.owners)
         return cls(*fields)
 
     @classmethod

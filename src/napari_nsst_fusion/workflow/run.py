@@ -111,19 +111,26 @@ def _fused(
     plan: Plan, request: Request
 ) -> tuple[Array, Array | None, Array | None]:
     """Average the passes; the maps are those of the first."""
-    passes = dict(plan.passes)
-    arrays, boxes = plan.joins.for_fusing(plan.alignment)
-    if passes[NORMAL].fuses_subsets:
-        request = replace(request, boxes=boxes)
+    passes, count = dict(plan.passes), len(plan.sources)
+    # Heights are counted in sources, so they need a sheet for each.
+    weights = plan.recipe.per_source('weights', count)
+    kinds = range(count) if request.heights else weights
+    arrays, sheets = plan.joins.for_fusing(plan.alignment, kinds)
+    if sheets:
+        passes = {n: sheets.method_for(own) for n, own in passes.items()}
+        request = replace(request, owners=sheets.owners)
+    if plan.joins.is_sparse and passes[NORMAL].fuses_subsets:
+        request = replace(request, boxes=plan.alignment.boxes)
     fused, labels = passes.pop(NORMAL).fuse(arrays, request), None
     heights = None
     if request.heights:
         heights = sliced(fused, np.s_[..., -2:])
         fused = sliced(fused, np.s_[..., :-2])
     if request.labelled:
-        kind = np.min_scalar_type(len(arrays))
+        kind = np.min_scalar_type(count)
         # A block that no source reaches is NaN in every channel.
         labels = np.nan_to_num(sliced(fused, np.s_[..., -1:])).astype(kind)
+        labels = sheets.tile_numbers(labels) if sheets else labels
         fused = sliced(fused, np.s_[..., :-1])
     for normal, method in passes.items():
         crossing = [turned(array, normal) for array in arrays]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,13 +12,13 @@ from ...geometry.alignment import Alignment, Layout, onto_grid
 from ...geometry.extents import finest_voxels, lie_apart
 from ...geometry.placement import same_voxels
 from ...image import Array
-from ...lazy.chunks import Box
 from ...methods import Method
 from ...recipe import Recipe
 from .brightness import fitted_gains, scaled
 from .feathering import Feathering
 from .overlaps import common_share, largest_share
 from .positions import as_transforms, fitted_moves
+from .sheets import Sheets
 
 #: Sources that share less than this are tiles, which meet only to be joined.
 _TILES = 0.5
@@ -39,14 +40,17 @@ class Joins:
     notes: tuple[FusionWarning, ...] = ()
 
     def for_fusing(
-        self, alignment: Alignment
-    ) -> tuple[list[Array], tuple[Box, ...]]:
-        """Return the arrays to fuse, and the boxes of a request."""
-        boxes = alignment.boxes if self.is_sparse else ()
+        self, alignment: Alignment, kinds: Sequence[object]
+    ) -> tuple[list[Array], Sheets | None]:
+        """Return the arrays to fuse: the sources, or else the sheets given.
+
+        Only tiles of one kind share a sheet.
+        """
         if not self.feathering:
-            return alignment.with_channel_axis(), boxes
+            return alignment.with_channel_axis(), None
+        sheets = Sheets.of(alignment.boxes, kinds)
         parts = self.matched(alignment.parts, alignment)
-        return self.feathering.apply(alignment, parts), boxes
+        return self.feathering.apply(alignment, parts, sheets), sheets
 
     def matched(
         self, arrays: tuple[Array, ...], alignment: Alignment

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...geometry.alignment import Alignment
-from ...geometry.extents import index_map, overlapping_pairs
+from ...geometry.extents import index_map
 from ...image import Array, Grid
 from ...lazy.chunks import (
     Box,
@@ -28,7 +28,8 @@ from ...lazy.chunks import (
     working_chunks,
 )
 from ...lazy.execution import is_lazy
-from ...lazy.memory import as_dask, embedded
+from ...lazy.memory import as_dask, in_spans
+from .sheets import Sheets
 
 #: Coarse brightness is the mean over this many pixels to each side.
 RADIUS = 12
@@ -37,6 +38,7 @@ RADIUS = 12
 class _Tile(NamedTuple):
     """What a task needs to know of a source."""
 
+    #: Where it has data, in the grid or in a block of it.
     box: Box
     #: From the grid's indices to shares of the source's length, axis by axis.
     to_source: np.ndarray
@@ -51,9 +53,9 @@ class Feathering:
     throughout: bool
 
     def apply(
-        self, alignment: Alignment, parts: Sequence[Array]
+        self, alignment: Alignment, parts: Sequence[Array], sheets: Sheets
     ) -> list[Array]:
-        """Feather an alignment's `parts`, and put each on the whole grid.
+        """Feather an alignment's `parts`, and return the sheets, lazily.
 
         A block with its halo comes straight from the tiles that reach it, so
         none waits in memory for its neighbours.
@@ -63,10 +65,8 @@ class Feathering:
         from ...lazy.layers import from_tasks, with_own_tiles
 
         layout, boxes = alignment.layout, alignment.boxes
-        shape = (
-            *parts[0].shape[: -len(boxes[0]) - 1],
-            *layout.working.spatial_shape,
-        )
+        frames = parts[0].shape[: -len(boxes[0]) - 1]
+        shape = *frames, *layout.working.spatial_shape
         parts = list(map(_in_blocks, parts))
         tiles = [
             _Tile(box, _to_source(image, layout.working, transform))
@@ -74,26 +74,23 @@ class Feathering:
                 boxes, layout.images, layout.transforms, strict=True
             )
         ]
-        groups = [[index] for index in range(len(tiles))]
-        for first, second in overlapping_pairs(boxes):
-            groups[first].append(second)
-            groups[second].append(first)
 
         @cache
-        def padded(index: int, spans: Any) -> Array:
-            whole = [(0, length) for length in parts[index].shape]
-            whole[-len(boxes[index]) - 1 : -1] = boxes[index]
-            return embedded(parts[index], tuple(whole), spans)
-
-        def feathered(group: list[int], spans: Spans) -> Array:
-            outer = _widened(spans, shape)
-            inputs = [padded(index, outer) for index in group]
-            near = [
-                (a.name, tiles[i]) for a, i in zip(inputs, group, strict=True)
+        def pieces(spans: Any) -> list[Array]:
+            return [
+                in_spans(part, _clipped(spans, box))
+                for part, box in zip(parts, boxes, strict=True)
             ]
+
+        def sheet(number: int, spans: Spans) -> Array:
+            inputs = pieces(outer := _widened(spans, shape))
+            names = [piece.name for piece in inputs]
+            is_own = np.equal(sheets.owners, number)
+            known = names, tiles, np.array(boxes), is_own, spans, outer
+            token = tokenize(self, names, is_own, spans, layout.working.affine)
             return from_tasks(
-                f'feather-{tokenize(self, near, spans)}',
-                partial(self._task, near, spans, outer),
+                f'feather-{token}',
+                partial(self._task, *known),
                 chunks_of(spans),
                 np.empty(0, np.float32),
                 inputs,
@@ -102,68 +99,100 @@ class Feathering:
         chunks = (*working_chunks(shape), parts[0].shape[-1:])
         spans = list(map(chunk_spans, chunks))
         return [
-            with_own_tiles(feathered(group, spans), partial(feathered, group))
-            for group in groups
+            with_own_tiles(sheet(number, spans), partial(sheet, number))
+            for number in range(max(sheets.owners) + 1)
         ]
 
     def _task(
-        self, group: list[tuple[str, _Tile]], inner: Any, outer: Any, key: Any
+        self,
+        names: list[str],
+        tiles: list[_Tile],
+        boxes: np.ndarray,
+        is_own: np.ndarray,
+        inner: Spans,
+        outer: Spans,
+        key: Any,
     ) -> Any:
         from dask.task_spec import Task, TaskRef
 
-        (own, *others), index = group, key[1:]
-        block, padded = (
-            box_at(spans[:-1], index[:-1])[-len(own[1].box) :]
-            for spans in (inner, outer)
-        )
-        covered = overlap(block, own[1].box)
-        near = [n for n in others if covered and overlap(covered, n[1].box)]
-        names, tiles = zip(own, *near, strict=True)
+        from ...lazy.sparse import reaching
+
+        block, padded = (box_at(spans, key[1:]) for spans in (inner, outer))
+        padded = padded[-boxes.shape[1] - 1 : -1]
+        near = {
+            n: tiles[n]._replace(box=overlap(tiles[n].box, padded) or ())
+            for n in reaching(boxes, padded)
+        }
         return Task(
             key,
-            partial(self._feathered, tiles, block, padded),
-            *(TaskRef((name, *index)) for name in names),
+            partial(self._sheet, block, [*near.values()], is_own[[*near]]),
+            *(TaskRef((names[n], *key[1:])) for n in near),
         )
 
-    def _feathered(
+    def _sheet(
         self,
-        tiles: Sequence[_Tile],
         block: Box,
-        padded: Box,
+        tiles: list[_Tile],
+        is_own: np.ndarray,
         *values: np.ndarray,
     ) -> np.ndarray:
-        """Return the first tile's `block`, given all on the `padded` one."""
-        if len(tiles) == 1:
-            return values[0][_within(block, padded)]
-        covered: Any = overlap(padded, tiles[0].box)
-        shared: Any = [overlap(covered, tile.box) for tile in tiles[1:]]
-        starts, stops = np.transpose(shared, (2, 0, 1))
+        """Return a block of a sheet, given the tiles that are near it."""
+        sheet = np.full([b - a for a, b in block], np.nan, np.float32)
+        for index in np.flatnonzero(is_own).tolist():
+            box = tiles[index].box
+            place = block[-len(box) - 1 : -1]
+            if shown := overlap(box, place):
+                feathered = self._feathered(index, tiles, values)
+                sheet[_within(shown, place)] = feathered[_within(shown, box)]
+        return sheet
+
+    def _feathered(
+        self, index: int, tiles: list[_Tile], values: Sequence[np.ndarray]
+    ) -> np.ndarray:
+        """Return one tile's values, blended with those that overlap them."""
+        tile = tiles[index]
+        shared = {
+            n: box
+            for n, other in enumerate(tiles)
+            if n != index and (box := overlap(tile.box, other.box))
+        }
+        if not shared:
+            return values[index]
+        starts, stops = np.transpose([*shared.values()], (2, 0, 1))
         hull = tuple(zip(starts.min(axis=0), stops.max(axis=0), strict=True))
-        result = values[0].copy()
-        own = result[_within(hull, padded)]
-        weights = np.zeros((len(tiles), *own.shape), np.float32)
-        weights[0] = _weight(tiles[0], hull)
-        gaps = []
-        for n, box in enumerate(shared, 1):
+        result = np.array(values[index], np.float32)
+        own = result[_within(hull, tile.box)]
+        share = np.broadcast_to(_weight(tile, hull), own.shape)
+        total, heaviest = share.copy(), share.copy()
+        change, least, most = np.zeros((3, *own.shape), np.float32)
+        for n, box in shared.items():
             part = _within(box, hull)
+            other = values[n][_within(box, tiles[n].box)]
             with np.errstate(invalid='ignore', over='ignore'):
-                gap = values[n][_within(box, padded)] - own[part]
+                gap = other.astype(np.float32) - own[part]
             known = np.isfinite(gap)
             gap = np.where(known, gap, 0)
-            weights[n][part] = _weight(tiles[n], box) * known
-            gaps.append((n, part, gap, _coarse(gap, known)))
-        weights /= weights.max(axis=0)
-        shares = weights / weights.sum(axis=0)
-        if not self.throughout:
-            shares *= 1 - weights[0]
-        change, least, most = np.zeros((3, *own.shape), np.float32)
-        for n, part, gap, coarse in gaps:
-            change[part] += shares[n][part] * coarse
+            weight = _weight(tiles[n], box) * known
+            change[part] += weight * _coarse(gap, known)
+            total[part] += weight
+            np.maximum(heaviest[part], weight, out=heaviest[part])
             np.minimum(least[part], gap, out=least[part])
             np.maximum(most[part], gap, out=most[part])
+        change /= total
+        if not self.throughout:
+            change *= 1 - share / heaviest
         # Leaving the sources' range would draw smudges beside bright things.
         own += change.clip(least, most)
-        return result[_within(block, padded)]
+        return result
+
+
+def _clipped(spans: Spans, box: Box) -> Spans:
+    """Count a grid's (..., y, x, channel) spans within a spatial box."""
+    clipped = list(spans)
+    for axis, (start, stop) in enumerate(box, -len(box) - 1):
+        ends = np.clip(spans[axis], start, stop) - start
+        clipped[axis] = list(map(tuple, ends.tolist()))
+    return clipped
 
 
 def _in_blocks(part: Array) -> Array:
