@@ -79,6 +79,6 @@ def _renumbered(
     numbers = np.zeros_like(labels)
     for tile in reaching(boxes, block):
         shared: Any = overlap(block, boxes[tile])
-        region = ..., *slices_of(within(shared, block)), slice(None)
+        region: Any = ..., *slices_of(within(shared, block)), slice(None)
         numbers[region][labels[region] == owners[tile] + 1] = tile + 1
     return numbers
