@@ -274,3 +274,13 @@ def test_a_tile_scan_is_one_press(viewer_model, use, tmp_path, dock_first):
     fused = [layer.data.squeeze() for layer in viewer_model.layers.selection]
     assert len(fused) == 2
     assert np.std(np.sum(fused, axis=0, dtype=float) - scene.sum(axis=0)) < 20
+
+
+def test_the_dock_tells_of_a_frame_that_it_could_not_align(viewer_model, use):
+    for frame in np.random.default_rng(0).random((2, 64, 64)):
+        viewer_model.add_image(frame.copy())
+    user = use(viewer_model)
+    user.dock.options['preset'] = 'focus'
+    user.preview()
+    user.fuse()
+    assert 'could not be aligned' in user.status

@@ -61,7 +61,11 @@ class Session:
 
     def _prepared_whole(self, job: Job) -> Prepared:
         planned = plan(job.images_to_fuse(), self._reused(job, FINDINGS))
-        self.note(job, planned.recipe)
+        found = planned.recipe
+        if planned.alignment.unregistered:
+            # A run is to meet the failure too, and tell of it.
+            found = found.replace(transforms=None)
+        self.note(job, found)
         self._lazy = job, Prepared(planned, run(planned, device=job.device))
         return self._lazy[1]
 
