@@ -199,8 +199,12 @@ class Recipe:
             elif options[name] is None and value is not None:
                 options[name] = value
                 automatic.append(name)
-        automatic += _consents_in(options)
         return Recipe(automatic=automatic, made_for=self.made_for, **options)
+
+    def with_consent_recorded(self) -> Recipe:
+        """Return a copy whose consents hold only for what it was made for."""
+        given = [name for name in CONSENTS if getattr(self, name)]
+        return dataclasses.replace(self, automatic=(*self.automatic, *given))
 
     def for_other_sources(self) -> Recipe:
         """Return a copy without the values that were found from the data.
@@ -266,8 +270,8 @@ class Recipe:
             )
         made_for = _stored_sources(options.pop('made_for', None))
         _check_names(options)
-        automatic = [*automatic, *_consents_in(options)]
-        recipe = cls(automatic=automatic, made_for=made_for, **options)
+        recipe = cls(automatic=list(automatic), made_for=made_for, **options)
+        recipe = recipe.with_consent_recorded()
         return (
             _with_kinds_of_version_1(recipe) if str(version) == '1' else recipe
         )
@@ -289,11 +293,6 @@ class Recipe:
 
     def save(self, path: str | PathLike[str]) -> None:
         Path(path).expanduser().write_text(self.to_json(), encoding='utf-8')
-
-
-def _consents_in(options: Mapping[str, Any]) -> list[str]:
-    """Name them, to be marked as belonging to the recipe's own sources."""
-    return [name for name in CONSENTS if options.get(name)]
 
 
 def _stored_sources(stored: Any) -> MadeFor | None:

@@ -659,3 +659,14 @@ def test_choices_for_some_scans_do_not_outlive_them(user):
         recipe = user.dock.settings.job().recipe
         assert (recipe.registration, recipe.accept_frames) == (kept, False)
     assert (recipe.suv, recipe.grid, recipe.roles) == (False, None, None)
+
+
+def test_consent_holds_from_the_preview_to_the_run(user):
+    for number, row in enumerate(user.rows):
+        row.layer.metadata['frame_of_reference'] = f'1.{number}'
+        row.layer_changed.emit()
+    user.wait()
+    assert 'different DICOM frames' in user.status
+    user.dock.options['accept_frames'] = True
+    user.preview()
+    assert 'accept_frames' in user.fuse().metadata['recipe']['automatic']

@@ -171,7 +171,7 @@ def plan(images: Any, recipe: Recipe, *, bare: bool = False) -> Plan:
     """
     if _is_tile_scan(images := listed(images), recipe):
         return _tile_scan_plan(images, recipe)
-    recipe = _with_own_consent(images, recipe)
+    recipe = recipe if bare else _with_own_consent(images, recipe)
     start, known = _matched_outline(images, recipe, bare)
     method, sources, recipe = start.method, start.sources, start.method.recipe
     layout = _ready_to_align(start, bare)
@@ -321,7 +321,7 @@ def _stated_roles(start: Outline) -> Roles:
 
 def _placed(recipe: Recipe, layout: Layout) -> Recipe:
     """Fill in the grid, the planes and the transforms."""
-    recipe = recipe.resolved(
+    recipe = recipe.with_consent_recorded().resolved(
         reference=layout.reference,
         grid='union' if layout.is_union else 'reference',
         plane_axes=layout.plane_axes,
