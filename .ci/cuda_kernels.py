@@ -44,7 +44,6 @@ def call_every_kernel() -> None:
     frames = rng.random((3, 32, 32, 3))
     images = [nf.SpatialImage(frame, axes='yxs') for frame in frames]
     nf.fuse_images(images)
-    nf.fuse_images(images, preset='focus', height_map=True)
 
 
 def main() -> None:

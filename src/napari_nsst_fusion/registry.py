@@ -38,7 +38,7 @@ RULES = {
     ),
     'focus': Entry(
         'methods.focus.method:Focus',
-        'takes whole pixels from the sharpest source',
+        'takes each band of detail from the sharpest frames',
     ),
     'views': Entry(
         'methods.views.method:Views',

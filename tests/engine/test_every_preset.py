@@ -5,7 +5,7 @@ from engine_scenes import anatomy, disc, noisy, psnr, uptake
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.device.gpu import available_devices, require_gpu
 
-#: These fuse each plane by itself, in bands that are not subsampled.
+#: These fuse each plane by itself.
 by_plane = pytest.mark.parametrize('preset', ['paper', 'multimodal', 'focus'])
 
 
@@ -48,7 +48,7 @@ def test_an_image_and_its_negative_give_no_streaks(preset):
     assert psnr(transposed.T, fused) > 55
 
 
-@by_plane
+@pytest.mark.parametrize('preset', ['paper', 'multimodal'])
 def test_shifted_sources_give_a_shifted_result(preset):
     sources = np.array([anatomy(seed, (200, 200)) for seed in (0, 1)])
     here = fuse(list(sources[:, :195, :193]), preset, denoise=False)
@@ -80,9 +80,9 @@ def test_where_a_source_is_missing_the_other_decides_alone(preset):
 
 
 def test_the_end_of_a_field_of_view_is_no_edge(preset):
-    dim = noisy(np.full((96, 96), 0.2), 0.002)
-    bright = noisy(np.full((96, 96), 0.8), 0.002, seed=1)
-    bright[:, 48:] = np.nan
+    dim = noisy(np.full((32, 512), 0.2), 0.002)
+    bright = noisy(np.full((32, 512), 0.8), 0.002, seed=1)
+    bright[:, 256:] = np.nan
     profile = fuse([dim, bright], preset, denoise=False).mean(axis=0)
     assert profile[0] > 0.4
     assert abs(np.diff(profile)).max() < 0.08

@@ -4,7 +4,7 @@ from engine_scenes import anatomy, field, noisy, psnr
 from scipy import ndimage
 
 import napari_nsst_fusion as nf
-from napari_nsst_fusion.methods.focus.filters import blur, lines_for
+from napari_nsst_fusion.methods.focus import pyramid
 
 SHAPE = (96, 200)
 TRUTH = anatomy(0, SHAPE) + 0.04 * field(3, 0.6, SHAPE)
@@ -34,12 +34,12 @@ def test_the_sources_units_are_kept(factor):
     assert psnr(fused / factor, TRUTH) > 40
 
 
-def test_nothing_rings_and_sharp_pixels_are_copied():
+def test_the_result_stays_within_the_sources_and_near_the_sharp_one():
     stack = np.rint(stack_of(TRUTH) * 4000).astype('u2')
     fused = nf.fuse(stack, preset='focus', stack_axis=0)
     assert (fused >= stack.min(axis=0) - 1e-3).all()
     assert (fused <= stack.max(axis=0) + 1e-3).all()
-    assert (fused == np.rint(TRUTH * 4000)).mean() > 0.85
+    assert (abs(fused - TRUTH * 4000) < 10).mean() > 0.85
 
 
 def test_where_nothing_is_in_focus_the_sources_are_averaged():
@@ -121,8 +121,9 @@ def test_a_line_one_pixel_wide_is_no_cosmic_ray():
 
 def test_one_channel_can_decide_for_all():
     stack = stack_of(TRUTH)
-    numbers = np.arange(5.0)[:, None, None] + 0 * stack
-    both = np.stack([numbers + stack[::-1], stack], axis=1)
+    both = np.stack([1 - stack / 2, stack], axis=1)
+    # By itself the first channel would choose this plane's faint blur.
+    both[0, 0, :, 120:] += 0.3 * field(1, 1, (96, 80))
     expected = project(both[:, 1])
     image = nf.SpatialImage(both, axes='zcyx')
     options = {'preset': 'focus', 'stack_axis': 0, 'focus_channel': 1}
@@ -131,7 +132,7 @@ def test_one_channel_can_decide_for_all():
         nf.fuse(both, channel_axis=1, **options),
     ):
         assert psnr(fused[1], expected) > 45
-        assert (np.floor(fused[0]) == DEPTH).mean() > 0.9
+        assert psnr(fused[0], 1 - expected / 2) > 45
     with pytest.raises(nf.FusionError, match='give 0 to 1'):
         nf.fuse_images(image, **options | {'focus_channel': 2})
 
@@ -142,31 +143,100 @@ def test_tiles_agree_with_a_whole_plane():
     near = field(5, 20, truth.shape) > 0
     stack = np.where([near, ~near, near & ~near], truth, blurred)
     stack = noisy(stack, 0.01)
-    tiled, whole = project(stack), project(stack[..., :1000])
-    assert psnr(tiled[:, :900], whole[:, :900]) > 70
+    tiled, whole = project(stack), project(stack[..., :2000])
+    assert psnr(tiled[:, :1750], whole[:, :1750]) > 70
 
 
 def test_soft_planes_that_differ_leave_no_specks():
     # Brightfield: each plane has fringes and highlights of its own.
     planes = np.array([100 + 30 * field(z, 4, (128, 128)) for z in range(4)])
     planes = np.rint(planes)
-    roughness = [abs(ndimage.laplace(p)).max() for p in planes]
-    assert abs(ndimage.laplace(project(planes))).max() < 2 * max(roughness)
+    fused, brightest = project(planes), planes.max(axis=0)
+    specks = [abs(p - ndimage.median_filter(p, 3)) for p in (fused, brightest)]
+    assert specks[0].max() < specks[1].max()
 
 
-@pytest.mark.parametrize('shape', [(2, 40, 70), (1, 3, 5), (1, 1, 1)])
-@pytest.mark.parametrize('step', [1, 4, 16])
-def test_a_blur_mirrors_borders_and_passes_over_holes(shape, step):
+@pytest.mark.parametrize('shape', [(2, 40, 71), (1, 3, 4), (1, 1, 1)])
+def test_the_pyramids_filters_are_binomial(shape):
+    def filtered(planes, taps):
+        taps = np.outer(taps, taps)[None] / sum(taps) ** 2
+        return ndimage.correlate(planes, taps, mode='nearest')
+
     planes = np.random.default_rng(0).random(shape, np.float32)
-    planes[planes < 0.02] = np.nan
-    padded = np.pad(planes, [(0, 0), (step, step), (step, step)], 'symmetric')
-    expected = 0
-    for (y, x), weight in np.ndenumerate(np.outer([1, 2, 1], [1, 2, 1]) / 16):
-        tap = padded[:, y * step :, x * step :][:, : shape[1], : shape[2]]
-        expected += weight * np.where(np.isnan(tap), planes, tap)
-    found = np.empty_like(planes)
-    blur(found, planes, np.array([step]), found, lines_for(planes))
-    np.testing.assert_allclose(found, expected, atol=1e-6)
+    coarse = pyramid.reduced(planes)
+    spread = np.pad(coarse, [(0, 0), (1, 1), (1, 1)], 'edge')
+    spread = np.kron(spread, [[4, 0], [0, 0]])
+    spread = filtered(spread, [1, 4, 6, 4, 1])[:, 2:, 2:]
+    for found, expected in [
+        (pyramid.blurred(planes), filtered(planes, [1, 2, 1])),
+        (coarse, filtered(planes, [1, 4, 6, 4, 1])[:, ::2, ::2]),
+        (pyramid.expanded(coarse, shape), spread[:, : shape[1], : shape[2]]),
+    ]:
+        np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_a_hair_in_front_of_a_texture_keeps_both():
+    body = 0.6 + 0.1 * field(0, 0.8, (96, 96))
+    hair = np.zeros((96, 96))
+    hair[:, 47:49] = 1
+    frames = []
+    for blur in range(8):
+        front = ndimage.gaussian_filter(hair, blur)
+        frames.append(ndimage.gaussian_filter(body, 7 - blur) * (1 - front))
+    fused = project(np.array(frames))
+    assert fused[:, 47:49].mean() < 0.1
+    assert psnr(fused[:, :30], body[:, :30]) > 35
+
+
+def test_dim_nuclei_beside_bright_ones_at_other_depths_stay_filled():
+    y, x = np.mgrid[9:90:15, 9:90:15].reshape(2, -1)
+    rng = np.random.default_rng(2)
+    z, levels = rng.integers(2, 18, y.size), rng.uniform(60, 250, y.size)
+    planes, rows, columns = np.ogrid[:20, :96, :96]
+    stack = sum(
+        level
+        * (4 * (planes - k) ** 2 + (rows - i) ** 2 + (columns - j) ** 2 < 36)
+        for level, k, i, j in zip(levels, z, y, x, strict=True)
+    )
+    stack = noisy(ndimage.gaussian_filter(stack, 1), 1)
+    assert (project(stack)[y, x] > 0.8 * stack[z, y, x]).all()
+
+
+def test_photon_noise_is_lowered_at_any_brightness_and_makes_no_spots():
+    light = np.where(np.arange(128) < 64, 4, 400) * np.ones((12, 96, 1))
+    fused = project(np.random.default_rng(0).poisson(light))
+    for part, photons in (fused[:, 4:48], 4), (fused[:, 80:-4], 400):
+        assert part.std() < 0.6 * np.sqrt(photons)
+        assert part.max() - part.mean() < 5 * part.std()
+
+
+def test_texture_that_all_frames_share_is_no_noise():
+    texture = np.random.default_rng(0).random((64, 64))
+    fused = project(np.array([texture + 1, texture + 2]))
+    assert psnr(fused - fused.mean(), texture - texture.mean()) > 50
+
+
+def test_a_wide_glow_leaves_no_pale_band_inside_a_dark_outline():
+    dark = np.broadcast_to(abs(np.arange(500) - 250) < 120, (32, 500))
+    sharp = np.where(dark, 0.15, 0.9)
+    stack = [ndimage.gaussian_filter1d(sharp, s) for s in (1, 15, 30, 45)]
+    assert abs(project(noisy(np.array(stack), 0.004)) - stack[0]).max() < 0.03
+
+
+@pytest.mark.parametrize('gain', [0.7, 1.3])
+@pytest.mark.parametrize('border', [150, 171, 192])
+def test_a_frames_border_is_no_seam(gain, border):
+    scene = 1 + 0.1 * field(0, 1, (64, 384))
+    part = np.where(np.arange(384) < border, np.nan, gain * scene)
+    ratio = (project(np.array([scene, part])) / scene).mean(axis=0)
+    np.testing.assert_allclose(ratio[:border], 1, rtol=1e-5)
+    assert abs(np.diff(ratio)).max() < 0.01
+
+
+def test_a_grey_frame_joins_coloured_ones():
+    colour = ndimage.gaussian_filter(TRUTH, 3)[..., None] * np.ones(3)
+    fused = nf.fuse([TRUTH, colour, colour], preset='focus', channel_axis=-1)
+    assert psnr(fused, TRUTH[..., None]) > 40
 
 
 def test_eight_bit_colour_gives_what_its_floats_give():

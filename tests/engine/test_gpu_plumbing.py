@@ -101,7 +101,6 @@ def sources(planes):
         {'preset': 'paper'},
         {'roles': ['anatomical'] * 2},
         {'roles': ['anatomical', 'functional'], 'colormap': 'inferno'},
-        {'preset': 'focus'},
     ],
 )
 def test_it_agrees_with_the_cpu_and_waits_alike_for_any_depth(options):

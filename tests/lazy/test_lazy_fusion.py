@@ -88,7 +88,8 @@ def test_graphs_stay_small(preset, chunks):
     given = {key for source in sources for key in source.dask}
     own = {key: task for key, task in fused.dask.items() if key not in given}
     tiles = fused.size / 512**2
-    assert len(own) < 30 * tiles
+    # The tiles of focus are larger, and gathered from chunks in more steps.
+    assert len(own) < (40 if preset == 'focus' else 30) * tiles
     # One filter of a tile's bank would take a megabyte.
     assert len(pickle.dumps(own)) < 10_000 * tiles
     assert max(len(pickle.dumps(task)) for task in own.values()) < 100_000

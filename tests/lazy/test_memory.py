@@ -114,10 +114,10 @@ def test_a_focus_stack_takes_no_more_memory_for_more_slices(
     # All that is held is scaled down with the tiles.
     monkeypatch.setattr(method, '_MAX_LEAF_BYTES', 2**19)
     monkeypatch.setattr(buffers, '_MAX_ARENA_BYTES', 2**20)
-    stack = da.from_array(scans(16, 200, 200)[0], (1, -1, -1))
+    stack = da.from_array(scans(48, 200, 200)[0], (1, -1, -1))
     short, long = (
         nf.fuse(stack[:count], preset='focus', stack_axis=0)
-        for count in (4, 16)
+        for count in (12, 48)
     )
     expected = compute(short)
     monkeypatch.setattr(spill, 'MAX_CACHED_BYTES', 2**20)

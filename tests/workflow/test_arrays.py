@@ -254,7 +254,7 @@ def test_a_focus_stack_its_depth_and_another_channel(stack):
     sharp, frames = stack
     options = {'preset': 'focus', 'stack_axis': 0}
     fused = nf.fuse(frames * 4000, **options)
-    assert np.median(abs(fused - sharp * 4000)) < 0.01
+    assert np.median(abs(fused - sharp * 4000)) < 0.5
     depth = nf.source_map(frames, workers=1, **options)
     assert depth.dtype == np.uint8
     assert (depth[:, 20::40] == [1, 2, 3]).all()

@@ -59,4 +59,6 @@ def test_a_recipe_of_version_1_keeps_exposure():
     stored = {'format_version': 1, 'preset': 'focus', 'stack_axis': 0}
     stack = exposed([1, 1, 0.6, 1, 1])
     fused = nf.fuse(stack, recipe=nf.Recipe.from_dict(stored))
-    assert np.median(fused[:, 80:120] / SHARP[:, 80:120]) < 0.62
+    options = {'preset': 'focus', 'stack_axis': 0, 'match_exposure': False}
+    np.testing.assert_array_equal(fused, nf.fuse(stack, **options))
+    assert fused[:, 80:120].std() < 0.8 * SHARP[:, 80:120].std()

@@ -63,9 +63,9 @@ def test_asking_for_heights_changes_nothing_else(image):
 
 
 def test_a_lazy_stack_is_measured_once_for_all_maps(image, monkeypatch):
-    calls, measure = [], method.sharpness_of
+    calls, measure = [], method.projection_of
     monkeypatch.setattr(
-        method, 'sharpness_of', lambda *a: calls.append(a) or measure(*a)
+        method, 'projection_of', lambda *a: calls.append(a) or measure(*a)
     )
     lazy = nf.SpatialImage(da.from_array(image.data, (1, -1, -1)))
     projected(lazy, source_map=True).compute()

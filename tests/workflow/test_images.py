@@ -244,7 +244,7 @@ def test_a_focus_stack_is_saved_in_its_own_depth(stack, tmp_path, dtype):
     saved = nf.read(tmp_path / 'a.ome.tif')
     assert saved.data.dtype == dtype
     assert list(saved.spacing) == [0.5, 0.5]
-    assert (np.asarray(saved.data) == sharp).mean() > 0.85
+    assert (np.rint(saved.data) == sharp).mean() > 0.85
 
 
 def test_a_hand_held_stack_is_registered_and_replays(texture):

@@ -11,14 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...device.arrays import library
-from ...device.kernels import Kernel, each
-from ...image import Array
+from ...device.kernels import compiled
+from ..base import Source
 from ..ramp import ramp
-from .blending import in_common_shape
-from .filters import POOLING, blur, lines_for, new_like
-from .sharpness import Sharpness
+from .pyramid import blurred, expanded, reduced
 
+#: The levels of a pyramid that pool over a sigma of 6.5 and of 13 px.
+_NEAR, _WIDE = 3, 4
 #: Planes further than this from the sharpest belong to another surface.
 _SAME_PEAK = 3
 # Confidence is the least of three ratios, each of which gives 0 to 1 between
@@ -35,85 +34,92 @@ class Ranking(NamedTuple):
     """The three sharpest planes so far, each as (rank, plane, y, x)."""
 
     #: In falling order; -1 where there are fewer than three.
-    detail: Array
-    planes: Array
+    detail: np.ndarray
+    planes: np.ndarray
     #: The detail of all planes so far, and how many are not missing.
-    total: Array
-    count: Array
+    total: np.ndarray
+    count: np.ndarray
     #: The most detail that any plane has in the wider neighbourhood.
-    around: Array
+    around: np.ndarray
     #: The highest ratio of coarse to fine detail in any plane.
-    structure: Array
+    structure: np.ndarray
 
 
-def ranking_of(sharpness: Sharpness, plane: int, inside: tuple) -> Ranking:
-    xp, coarse = library(sharpness.coarse), sharpness.coarse
-    pooled = new_like(coarse)
-    blur(pooled, coarse, POOLING, new_like(coarse), lines_for(coarse))
-    pooled = pooled[inside]
-    present = ~xp.isnan(pooled)
-    detail = xp.full((3, *pooled.shape), -1, np.float32)
-    detail[0] = xp.where(present, pooled, detail[0])
-    planes = xp.full(detail.shape, plane, np.float32)
-    total = xp.maximum(detail[0], 0)
-    around = sharpness.coarse_around[inside]
+def ranking_of(
+    finest: np.ndarray,
+    covers: list[np.ndarray] | None,
+    source: Source,
+    inside: tuple[slice, ...],
+) -> Ranking:
+    """Measure one frame by the brightness of its finest band."""
+
+    def pool(band: np.ndarray, level: int) -> np.ndarray:
+        cells = source.weight * reduced(abs(band), level)
+        if not covers:
+            return expanded(cells, band.shape)[inside]
+        cells /= np.maximum(covers[level], np.finfo(np.float32).tiny)
+        return np.where(covers[0], expanded(cells, band.shape), np.nan)[inside]
+
+    coarse = blurred(finest)
+    pooled = pool(coarse, _NEAR)
+    present = ~np.isnan(pooled)
+    detail = np.full((3, *pooled.shape), -1, np.float32)
+    detail[0] = np.where(present, pooled, detail[0])
+    planes = np.full(detail.shape, source.index, np.float32)
+    total = np.maximum(detail[0], 0)
+    around = pool(coarse, _WIDE)
     with np.errstate(all='ignore'):
-        structure = pooled / sharpness.fine_around[inside]
+        structure = pooled / pool(finest - coarse, _NEAR)
     count = present.astype(np.float32)
     return Ranking(detail, planes, total, count, around, structure)
 
 
 def joined(first: Ranking, second: Ranking) -> Ranking:
-    xp = library(first.detail)
-    given = (
-        *in_common_shape(first.detail, second.detail),
-        *in_common_shape(first.planes, second.planes),
-    )
-    detail, planes = xp.empty((2, *given[0].shape), np.float32)
+    given = first.detail, second.detail, first.planes, second.planes
+    detail, planes = np.empty((2, *given[0].shape), np.float32)
     _merge(*(a.reshape(3, -1) for a in (detail, planes, *given)))
     return Ranking(
         detail,
         planes,
         first.total + second.total,
         first.count + second.count,
-        xp.fmax(first.around, second.around),
-        xp.fmax(first.structure, second.structure),
+        np.fmax(first.around, second.around),
+        np.fmax(first.structure, second.structure),
     )
 
 
-def height_and_confidence(ranking: Ranking, count: int) -> list[Array]:
+def height_and_confidence(ranking: Ranking, count: int) -> list[np.ndarray]:
     """Return the plane of best focus, counted from 0, and a trust in 0..1."""
-    xp = library(ranking.detail)
     best, plane = ranking.detail[0], ranking.planes[0]
     first, second = ranking.planes[1:] - plane
     with np.errstate(all='ignore'):
         # The slopes from the sharpest plane to the others fix the parabola.
-        drops = xp.log(ranking.detail[1:] / best)
+        drops = np.log(ranking.detail[1:] / best)
         slopes = drops[0] / first, drops[1] / second
         bend = (slopes[0] - slopes[1]) / (first - second)
         offset = (first - slopes[0] / bend) / 2
-        others = xp.maximum(ranking.total - best, 0) / (ranking.count - 1)
-        confidence = xp.minimum(
+        others = np.maximum(ranking.total - best, 0) / (ranking.count - 1)
+        confidence = np.minimum(
             ramp(best / others, *_CONTRASTS),
             ramp(best / ranking.around, *_OWN_DETAIL),
         )
-    confidence = xp.minimum(confidence, ramp(ranking.structure, *_STRUCTURE))
-    one_peak = (bend < 0) & (xp.maximum(abs(first), abs(second)) <= _SAME_PEAK)
-    offset = xp.where(one_peak & xp.isfinite(offset), offset, 0)
-    height = xp.clip(plane + xp.clip(offset, -1, 1), 0, count - 1)
-    return [height, xp.where(best > 0, confidence, 0)]
+    confidence = np.minimum(confidence, ramp(ranking.structure, *_STRUCTURE))
+    one_peak = (bend < 0) & (np.maximum(abs(first), abs(second)) <= _SAME_PEAK)
+    offset = np.where(one_peak & np.isfinite(offset), offset, 0)
+    height = np.clip(plane + np.clip(offset, -1, 1), 0, count - 1)
+    return [height, np.where(best > 0, confidence, 0)]
 
 
-@Kernel
+@compiled
 def _merge(
-    detail: Array,
-    planes: Array,
-    detail_a: Array,
-    detail_b: Array,
-    planes_a: Array,
-    planes_b: Array,
+    detail: np.ndarray,
+    planes: np.ndarray,
+    detail_a: np.ndarray,
+    detail_b: np.ndarray,
+    planes_a: np.ndarray,
+    planes_b: np.ndarray,
 ) -> None:
-    for i in each(detail.shape[1]):
+    for i in range(detail.shape[1]):
         a = b = 0
         for rank in range(3):
             if detail_a[a, i] >= detail_b[b, i]:

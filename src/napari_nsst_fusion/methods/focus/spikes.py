@@ -6,24 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from ...device.kernels import Kernel, Routine, each, inlined
-from ...image import Array
-from .filters import ZERO, index, rows_around
+from ...device.kernels import compiled, inlined, larger
+from ...transform.buffers import work_array
+from .pyramid import index
 
 #: A spike stands this many times further above the median of its 3x3 pixels
 #: than their minimum lies below it. A Gaussian spot does so only if its sigma
 #: is under 0.6 px. Whole numbers would tie with a rounder ratio.
 _RATIO = np.float32(4.77)
-#: So many spikes within the radius are a fine line or texture, and stay.
+#: So many pixels like it within the radius are noise, texture or a fine line.
 _CROWD, _RADIUS = 12, 11
+_ZERO = np.float32(0)
 
 
-@Routine
-def lower_spikes(planes: Array, spare: Array) -> None:
-    """Lower the spikes of (plane, y, x) to the median around, in place."""
-    if min(planes.shape[1], planes.shape[2]) >= 3:
-        _find(planes, spare)
-        _lower(planes, spare)
+def lower_spikes(values: np.ndarray) -> None:
+    """Lower the spikes of (..., y, x) to the median around, in place."""
+    if min(values.shape[-2:]) >= 3:
+        planes = values.reshape(-1, *values.shape[-2:])
+        excess = work_array(planes.shape, np.float32)
+        _find(planes, excess)
+        _lower(planes, excess)
 
 
 @inlined
@@ -44,6 +46,7 @@ def _column(rows: Any, x: Any, own: Any) -> Any:
 
 @inlined
 def _excess_at(rows: Any, middle: Any, own: Any) -> Any:
+    """Return the height above the median, negated unless it is a spike."""
     left = _column(rows, index(middle - 1), own)
     centre = _column(rows, index(middle), own)
     right = _column(rows, index(middle + 1), own)
@@ -53,17 +56,18 @@ def _excess_at(rows: Any, middle: Any, own: Any) -> Any:
         _sorted(left[1], centre[1], right[1])[1],
         min(left[2], min(centre[2], right[2])),
     )[1]
-    excess = own - median
-    return excess if excess > _RATIO * (median - lows[0]) else ZERO
+    excess = larger(own - median, _ZERO)
+    return excess if excess > _RATIO * (median - lows[0]) else -excess
 
 
-@Kernel
-def _find(planes: Array, excess: Array) -> None:
+@compiled
+def _find(planes: np.ndarray, excess: np.ndarray) -> None:
     count, height, width = planes.shape
-    for row in each(count * height):
+    for row in range(count * height):
         plane, y = row // height, row % height
         # The window stays inside, since a mirror would double a spike.
-        rows = rows_around(planes, row - y + min(max(y, 1), height - 2), 1)
+        whole, middle = planes[plane], min(max(y, 1), height - 2)
+        rows = whole[middle - 1], whole[middle], whole[middle + 1]
         own, target = planes[plane, y], excess[plane, y]
         for x in range(1, width - 1):
             target[index(x)] = _excess_at(rows, x, own[index(x)])
@@ -72,8 +76,8 @@ def _find(planes: Array, excess: Array) -> None:
 
 
 @inlined
-def _is_alone(excess: Array, plane: int, y: int, x: int) -> bool:
-    """Return whether few spikes of a like height are near this one."""
+def _is_alone(excess: np.ndarray, plane: int, y: int, x: int) -> bool:
+    """Return whether few pixels near a spike stand out a quarter as much."""
     _, height, width = excess.shape
     like, crowd = excess[plane, y, x] / np.float32(4), np.int32(0)
     top, bottom = max(y - _RADIUS, 0), min(y + _RADIUS, height - 1)
@@ -84,17 +88,17 @@ def _is_alone(excess: Array, plane: int, y: int, x: int) -> bool:
             for down in range(2 * _RADIUS + 1):
                 row = index(min(top + down, bottom))
                 near = excess[index(plane), row, index(left + across)]
-                counts = (near > like) & (top + down <= bottom)
+                counts = (abs(near) > like) & (top + down <= bottom)
                 crowd = np.int32(crowd + np.int32(counts))
     return int(crowd) < _CROWD
 
 
-@Kernel
-def _lower(planes: Array, excess: Array) -> None:
-    count, height, width = planes.shape
-    for row in each(count * height):
+@compiled
+def _lower(planes: np.ndarray, excess: np.ndarray) -> None:
+    count, height, width = excess.shape
+    for row in range(count * height):
         plane, y = row // height, row % height
         over = excess[plane, y]
         for x in range(width):
-            if over[index(x)] > ZERO and _is_alone(excess, plane, y, x):
+            if over[index(x)] > _ZERO and _is_alone(excess, plane, y, x):
                 planes[plane, y, x] -= over[index(x)]
