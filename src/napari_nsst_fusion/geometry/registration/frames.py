@@ -22,11 +22,11 @@ _MAX_STEPS = 30
 _CONVERGED = 0.02
 _MIN_CORRELATION = 0.3
 _BLOCKS = 8
-#: Defocus alone seems to move a frame a little, which adds up along a stack.
-#: Undoing that cut the squared difference between neighbours at most 1.31
-#: times in 13 aligned stacks, two of them real; a true shift of 0.3 px cuts it
-#: about 1.5 times.
-_CLEAR_GAIN = 1.35
+#: Defocus alone seems to move a frame, which adds up along a stack. A motion
+#: counts if it halves the squared difference between neighbours, or if the
+#: blocks pull its way by so many standard errors. Real aligned stacks reach
+#: 1.95 and 6.6, and a true shift of 0.15 px over a whole picture gives 7.
+_CLEAR_GAIN, _UNANIMOUS = 2, 7
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,6 @@ class FrameSolver:
     """Finds a shift and a magnification, and a rotation if frames `turn`."""
 
     turn: bool
-    #: How much better a motion must fit, or the frame stays where it is.
-    least_gain: float
 
     MAX_VOXELS = 2**19
     LEVELS = 4
@@ -65,7 +63,9 @@ class FrameSolver:
                 return None
         unmoved = self._sums(target, source, still)
         misfit, before = (each[:, -1, -1].sum() for each in (sums, unmoved))
-        return matrix if before > self.least_gain * misfit else still
+        is_clear = before > _CLEAR_GAIN * misfit
+        is_shared = before > misfit and _unanimity(unmoved) > _UNANIMOUS
+        return matrix if is_clear or is_shared else still
 
     def _sums(
         self, target: SpatialImage, source: SpatialImage, matrix: np.ndarray
@@ -85,11 +85,13 @@ class FrameSolver:
         # Each block has a change of contrast and blur of its own.
         shared = sums[:, kept, :2]
         own = np.linalg.pinv(sums[:, :2, :2], hermitian=True)
-        return sums[:, kept][..., kept] - shared @ own @ shared.swapaxes(1, 2)
+        rest = sums[:, kept][..., kept] - shared @ own @ shared.swapaxes(1, 2)
+        # Against the detail in the overlap, which a wrong fit may leave out.
+        return rest / (sums[:, 0, 0].sum() or 1)
 
 
-SCALE_SHIFT = FrameSolver(turn=False, least_gain=1)
-SIMILARITY = FrameSolver(turn=True, least_gain=_CLEAR_GAIN)
+SCALE_SHIFT = FrameSolver(turn=False)
+SIMILARITY = FrameSolver(turn=True)
 
 
 def _detail(values: np.ndarray) -> np.ndarray:
@@ -144,6 +146,14 @@ def _best_motion(sums: np.ndarray) -> np.ndarray:
     """
     total = sums.sum(axis=0)
     return np.linalg.lstsq(total[:-1, :-1], total[:-1, -1])[0]
+
+
+def _unanimity(sums: np.ndarray) -> float:
+    """Return the blocks' mean pull towards a motion, in standard errors."""
+    pulls = sums[:, :-1, -1]
+    total, deviations = pulls.sum(axis=0), pulls - pulls.mean(axis=0)
+    inverse = np.linalg.pinv(deviations.T @ deviations, hermitian=True)
+    return math.sqrt(max(total @ inverse @ total, 0))
 
 
 def _as_matrix(motion: np.ndarray, target: SpatialImage) -> np.ndarray:
