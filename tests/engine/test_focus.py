@@ -233,6 +233,14 @@ def test_a_frames_border_is_no_seam(gain, border):
     assert abs(np.diff(ratio)).max() < 0.01
 
 
+def test_a_photograph_that_ends_near_the_edge_leaves_no_seam():
+    slope = np.linspace(60, 180, 200)[:, None] * np.ones((48, 1, 3))
+    darker = 0.8 * slope + 4 * field(0, 1, (48, 200))[..., None]
+    darker[:, 185:] = np.nan
+    fused = nf.fuse([slope, darker], preset='focus', channel_axis=-1)
+    assert abs(np.diff(fused.mean(axis=(0, 2)))).max() < 5
+
+
 def test_a_grey_frame_joins_coloured_ones():
     colour = ndimage.gaussian_filter(TRUTH, 3)[..., None] * np.ones(3)
     fused = nf.fuse([TRUTH, colour, colour], preset='focus', channel_axis=-1)

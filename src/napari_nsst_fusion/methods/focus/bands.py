@@ -20,7 +20,7 @@ from .pyramid import add_expanded, blurred, eroded, levels_of, reduced
 LEVELS = 6
 #: A band's energy includes that of all finer ones, and the finest band's so
 #: many times. A blurred frame's glow would otherwise win beside a sharp edge.
-_FINEST_SAY = 3
+_FINEST_SAY = 4
 #: So much of a frame's noise variance is added to its energy, about twenty
 #: times what noise alone gives. Frames without detail then weigh alike.
 _NOISE_FLOOR = 0.5
@@ -65,15 +65,15 @@ def to_bands(
 
 
 def energies_of(
-    greys: list[np.ndarray], noise: np.ndarray
+    greys: list[np.ndarray], noise: np.ndarray, is_colour: bool
 ) -> list[np.ndarray]:
     """Return the energy of each band of detail, and one for the low band.
 
     All but the first of `greys` are overwritten.
     """
-    # The very highest frequencies hold most of the noise, and little else.
-    smooth = blurred(greys[0])
-    finest = blurred(np.square(smooth, out=smooth))
+    # The very highest frequencies hold most of the noise and little else,
+    # unless a colour camera has smoothed its noise.
+    finest = blurred(np.square(greys[0] if is_colour else blurred(greys[0])))
     # Flat ground goes with the detail around it, over a sigma of about 5 px.
     finer = reduced(finest)
     around = reduced(finer)
@@ -123,7 +123,8 @@ def _weigh(
         weights[i] = (factor * own) ** 8
 
 
-@compiled
+# Without fused multiply-adds, two frames give the same in either order.
+@compiled(fastmath=False)
 def _average(
     values: np.ndarray,
     weight: np.ndarray,

@@ -25,6 +25,7 @@ from .bands import (
     to_bands,
     weights_of,
 )
+from .extremes import Extremes, extremes_of, widened
 from .height import Ranking, height_and_confidence, joined, ranking_of
 from .noise import (
     NOISE_LEVEL,
@@ -55,11 +56,9 @@ class Projection(NamedTuple):
 
     #: From fine to coarse. Only the first has labels.
     bands: tuple[Band, ...]
-    #: The range of the frames' values, as (channel, plane, y, x).
-    low: np.ndarray
-    high: np.ndarray
-    #: Those of the block. The range and the ranking have none, and the finest
-    #: band and the noise only a rim.
+    extremes: Extremes
+    #: Those of the block. The extremes and the ranking have none, and the
+    #: finest band and the noise only a rim.
     margins: Margins
     #: Only of a lone channel that decides for itself.
     noise: Noise | None
@@ -77,6 +76,7 @@ def projection_of(
     """Split a (plane, y, x, channel) block into bands, and weigh them."""
     values, block = _scaled(block, source, settings.scale)
     channels, judged = len(values), slice(None)
+    is_colour = channels == 3
     if deciding is not None:
         deciding, _ = _scaled(deciding, source, settings.scale)
         deciding = np.broadcast_to(_brightness(deciding), values.shape[1:])
@@ -84,7 +84,7 @@ def projection_of(
         judged = slice(channels, None)
 
     # A colour camera hides its hot pixels, and spreads out what it misses.
-    if channels != 3:
+    if not is_colour:
         lower_spikes(values)
     covers, labels = None, values[:0]
     if block.dtype.kind == 'f' or deciding is not None:
@@ -100,7 +100,7 @@ def projection_of(
         covers[-1] = low_cover(covers[-1])
     greys = [_brightness(level[judged]) for level in levels[:LEVELS]]
     variance = variance_in(greys[0])
-    energies, bands = energies_of(greys, variance), []
+    energies, bands = energies_of(greys, variance, is_colour), []
     for n, energy in enumerate(energies):
         trim = partial(cut, margins=_beyond_rim(margins) if n == 0 else ())
         cover = trim(covers[n]) if covers else None
@@ -117,7 +117,8 @@ def projection_of(
     if settings.heights:
         ranking = ranking_of(greys[0], covers, source, inside)
     own = np.moveaxis(block[inside], -1, 0)
-    return Projection(tuple(bands), own, own, margins, noise, ranking)
+    extremes = extremes_of(own, covers if is_colour else None, inside)
+    return Projection(tuple(bands), extremes, margins, noise, ranking)
 
 
 def merged(first: Projection, second: Projection) -> Projection:
@@ -129,9 +130,8 @@ def merged(first: Projection, second: Projection) -> Projection:
         noise = pooled_noise(first.noise, second.noise)
     if first.ranking and second.ranking:
         ranking = joined(first.ranking, second.ranking)
-    low = np.fmin(first.low, second.low)
-    high = np.fmax(first.high, second.high)
-    return Projection(first.bands, low, high, first.margins, noise, ranking)
+    extremes = widened(first.extremes, second.extremes)
+    return Projection(first.bands, extremes, first.margins, noise, ranking)
 
 
 @np.errstate(over='ignore')
@@ -142,7 +142,7 @@ def picture_of(
 
     The projection, which is of `count` frames at most, is overwritten.
     """
-    bands, low, high, margins, noise, ranking = projection
+    bands, (low, high, _), margins, noise, ranking = projection
     outer = _beyond_rim(margins)
     inside = without_margins(np.subtract(margins, outer).tolist())
     finest = bands[0].values[0].copy()
@@ -155,7 +155,6 @@ def picture_of(
         maps += height_and_confidence(ranking, count)
     values = values[:, *inside]
     values /= settings.scale
-    # Bands from different frames can add up to more than any frame shows.
     np.minimum(np.maximum(values, low, out=values), high, out=values)
     return np.stack([*values, *maps], -1, dtype=f32)
 
