@@ -1,11 +1,13 @@
 """How well, and how fast, the `focus` preset projects stacks.
 
-    python benchmarks/focus.py [photographs fluorescence puncta heights speed]
+    python benchmarks/focus.py [STUDY ...]
 
-prints the tables of docs/focus.md and writes them into it.
+prints the tables of docs/focus.md and writes them into it. The studies are
+photographs, fluorescence, puncta, faults, heights and speed.
 """
 
 import sys
+import time
 from functools import partial
 
 import datasets
@@ -16,7 +18,7 @@ from baselines import CONTROLS
 from reporting import publish_table
 from scipy import ndimage
 from skimage import data, feature
-from timings.meters import best_times, one_thread
+from timings.meters import one_thread
 
 import napari_nsst_fusion as nf
 
@@ -63,7 +65,6 @@ def photographs():
         for pair in datasets.lytro().values()
     ]
     rows = [mean_row('Lytro pairs, Q^AB/F', edges, 4)]
-    # None of these took part in the tuning.
     truths = [
         data.coins() / 255,
         data.cat().mean(axis=2) / 255,
@@ -153,6 +154,36 @@ def _lost(cases, contrast):
         )
 
 
+def faults():
+    envelopes, nuclei = (
+        np.asarray(nf.read(datasets.folder() / 'microscopy' / name).data)
+        for name in (
+            'xyz_nuclear_envelope_drosophila.tif',
+            'xyz_8bit__nuclei_autothresh.tif',
+        )
+    )
+    smooth = ndimage.gaussian_filter(nuclei.astype(float), 1.5)
+    z, y, x = feature.peak_local_max(
+        smooth, 2, threshold_abs=12, exclude_border=False
+    ).T
+    middles = ndimage.uniform_filter(nuclei.astype(float), (1, 5, 5))[z, y, x]
+    peaks, lost = ['False peaks'], [f'Lost or hollow, of {len(z)} nuclei']
+    for method in PROJECTIONS.values():
+        peaks.append(_peaks_in(method(envelopes).astype(float)))
+        kept = ndimage.uniform_filter(method(nuclei).astype(float), 5)[y, x]
+        lost.append(int((kept < middles / 2).sum()))
+    publish('faults', ['', *PROJECTIONS], [peaks, lost])
+
+
+def _peaks_in(picture):
+    """Count the peaks that stand five deviations above the median around."""
+    rise = ndimage.gaussian_filter(picture, 0.7)
+    rise -= ndimage.median_filter(picture, 7)
+    deviation = 1.4826 * np.median(abs(rise - np.median(rise)))
+    tops = rise == ndimage.maximum_filter(rise, 5)
+    return int((rise[tops] > 5 * deviation).sum())
+
+
 def heights():
     rows = []
     for photons in PHOTONS:
@@ -189,6 +220,12 @@ def _picture_alone(images, registration):
     return result.compute(sources=())
 
 
+def _processor_seconds(job):
+    start = time.process_time()
+    job()
+    return time.process_time() - start
+
+
 def speed():
     import focusweave as peer
 
@@ -201,12 +238,13 @@ def speed():
             config = peer.FocusStackConfig(
                 images=frames, no_align=registration == 'none', workers=1
             )
-            jobs = {
-                'ours': partial(_picture_alone, images, registration),
-                'theirs': partial(peer.run, config),
-            }
+            jobs = (
+                partial(_picture_alone, images, registration),
+                partial(peer.run, config),
+            )
             with one_thread():
-                ours, theirs = best_times(jobs).values()
+                runs = [list(map(_processor_seconds, jobs)) for _ in range(3)]
+            ours, theirs = np.min(runs, axis=0)
             seconds = (f'{value:.2f}' for value in (ours, theirs))
             rows.append(
                 [f'`{name}`', registration, *seconds, f'{theirs / ours:.1f}']
@@ -218,7 +256,14 @@ def speed():
 if __name__ == '__main__':
     studies = {
         study.__name__: study
-        for study in (photographs, fluorescence, puncta, heights, speed)
+        for study in (
+            photographs,
+            fluorescence,
+            puncta,
+            faults,
+            heights,
+            speed,
+        )
     }
     for name in sys.argv[1:] or studies:
         studies[name]()

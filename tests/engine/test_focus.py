@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 from engine_scenes import anatomy, field, noisy, psnr
-from scipy import ndimage
+from scipy import ndimage, stats
 
 import napari_nsst_fusion as nf
+from napari_nsst_fusion.lazy import tiling
 from napari_nsst_fusion.methods.focus import pyramid
 
 SHAPE = (96, 200)
@@ -256,3 +257,52 @@ def test_eight_bit_colour_gives_what_its_floats_give():
     )
     assert fused.dtype == np.float32
     np.testing.assert_allclose(fused, expected, atol=1e-3)
+
+
+def test_it_refuses_a_gpu(monkeypatch):
+    monkeypatch.setattr(tiling, 'require_gpu', lambda: np)
+    monkeypatch.setattr(tiling, 'batch_pixels', lambda _: 2**16)
+    with pytest.raises(nf.FusionError, match='CPU alone'):
+        nf.fuse([TRUTH, TRUTH], preset='focus', device='gpu')
+
+
+def real_stack(folder, name):
+    return np.asarray(nf.read(folder / 'microscopy' / name).data)
+
+
+def test_the_noise_of_real_nuclear_envelopes_makes_no_puncta(real_data):
+    stack = real_stack(real_data, 'xyz_nuclear_envelope_drosophila.tif')
+    fused = project(stack)
+    rise = ndimage.gaussian_filter(fused, 0.7) - ndimage.median_filter(
+        fused, 7
+    )
+    peaks = rise[rise == ndimage.maximum_filter(rise, 5)]
+    deviation = stats.median_abs_deviation(rise, None, scale='normal')
+    assert (peaks > 5 * deviation).sum() <= 25
+
+
+def test_real_nuclei_at_many_depths_keep_their_brightness(real_data):
+    stack = real_stack(real_data, 'xyz_8bit__nuclei_autothresh.tif') * 1.0
+    smooth = ndimage.gaussian_filter(stack, 1.5)
+    tops = (smooth == ndimage.maximum_filter(smooth, 5)) & (smooth > 12)
+    both = stack, np.broadcast_to(project(stack), stack.shape)
+    own, kept = (ndimage.uniform_filter(a, (1, 5, 5))[tops] for a in both)
+    assert len(own) > 90
+    assert (kept < own / 2).sum() <= 5
+
+
+@pytest.mark.parametrize('method', ['scale-shift', 'similarity'])
+@pytest.mark.parametrize(
+    'name', ['made up', 'xyz_8bit__mitotic_plate_calibrated.tif']
+)
+def test_an_aligned_stack_is_left_exactly_as_it_is(request, name, method):
+    stack = noisy(stack_of(TRUTH), 0.005)
+    if name != 'made up':
+        stack = real_stack(request.getfixturevalue('real_data'), name)
+    plain, registered = (
+        nf.fuse_images(
+            nf.SpatialImage(stack), preset='focus', registration=own
+        )
+        for own in ('none', method)
+    )
+    np.testing.assert_array_equal(registered.image.data, plain.image.data)

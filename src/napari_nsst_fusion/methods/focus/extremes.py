@@ -5,7 +5,7 @@ Bands from different frames can add up to more than any frame shows.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,7 +50,8 @@ def widened(first: Extremes, second: Extremes) -> Extremes:
             where = np.unravel_index(places, inwards.shape)
             share = np.broadcast_to(outer.inwards, inwards.shape)[where]
             share = share / inwards[where]
+            pixels: Any = (slice(None), *where)
             for both, own in (low, inner.low), (high, inner.high):
-                start = own[:, *where].astype(np.float32)
-                both[:, *where] = start + share * (both[:, *where] - start)
+                start = own[pixels].astype(np.float32)
+                both[pixels] = start + share * (both[pixels] - start)
     return Extremes(low, high, inwards)

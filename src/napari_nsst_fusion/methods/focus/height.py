@@ -38,7 +38,7 @@ class Ranking(NamedTuple):
     planes: np.ndarray
     #: The detail of all planes so far, and how many are not missing.
     total: np.ndarray
-    count: np.ndarray
+    frames: np.ndarray
     #: The most detail that any plane has in the wider neighbourhood.
     around: np.ndarray
     #: The highest ratio of coarse to fine detail in any plane.
@@ -70,8 +70,8 @@ def ranking_of(
     around = pool(coarse, _WIDE)
     with np.errstate(all='ignore'):
         structure = pooled / pool(finest - coarse, _NEAR)
-    count = present.astype(np.float32)
-    return Ranking(detail, planes, total, count, around, structure)
+    frames = present.astype(np.float32)
+    return Ranking(detail, planes, total, frames, around, structure)
 
 
 def joined(first: Ranking, second: Ranking) -> Ranking:
@@ -82,7 +82,7 @@ def joined(first: Ranking, second: Ranking) -> Ranking:
         detail,
         planes,
         first.total + second.total,
-        first.count + second.count,
+        first.frames + second.frames,
         np.fmax(first.around, second.around),
         np.fmax(first.structure, second.structure),
     )
@@ -98,7 +98,7 @@ def height_and_confidence(ranking: Ranking, count: int) -> list[np.ndarray]:
         slopes = drops[0] / first, drops[1] / second
         bend = (slopes[0] - slopes[1]) / (first - second)
         offset = (first - slopes[0] / bend) / 2
-        others = np.maximum(ranking.total - best, 0) / (ranking.count - 1)
+        others = np.maximum(ranking.total - best, 0) / (ranking.frames - 1)
         confidence = np.minimum(
             ramp(best / others, *_CONTRASTS),
             ramp(best / ranking.around, *_OWN_DETAIL),

@@ -148,15 +148,15 @@ def _reduce(planes: np.ndarray, out: np.ndarray) -> None:
 @compiled
 def _add_expanded(fine: np.ndarray, coarse: np.ndarray, factor: float) -> None:
     count, height, width = coarse.shape
-    line, factor = np.empty(width + 2, f32), factor * f32(1 / 64)
+    line = np.empty(width + 2, f32)
     for n in range(count):
         for y in range(fine.shape[1]):
             # On a coarse row the taps are 1, 6, 1; between two, 4 and 4.
             above = coarse[n, max((y - 1) // 2, 0)]
             below = coarse[n, min(y // 2 + 1, height - 1)]
             row, target = coarse[n, y // 2], fine[n, y]
-            side = factor * f32(4 if y % 2 else 1)
-            centre = factor * f32(0 if y % 2 else 6)
+            side = factor * f32(4 / 64 if y % 2 else 1 / 64)
+            centre = factor * f32(0 if y % 2 else 6 / 64)
             for x in range(width):
                 sides = above[x] + below[x]
                 line[index(x + 1)] = side * sides + centre * row[x]
