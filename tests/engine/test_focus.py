@@ -203,6 +203,18 @@ def test_dim_nuclei_beside_bright_ones_at_other_depths_stay_filled():
     assert (project(stack)[y, x] > 0.8 * stack[z, y, x]).all()
 
 
+def test_faint_spots_beside_a_bright_nucleus_at_another_depth_survive():
+    planes, rows, columns = np.ogrid[:9, :80, :80]
+    nucleus = (np.hypot(rows - 40, columns - 40) < 20) * (planes > 4)
+    photons = 20 + 20000 * ndimage.gaussian_filter(1.0 * nucleus, (0, 1, 1))
+    y, x = np.array([[12, 68, 40, 40], [40, 40, 12, 68]])
+    spots = np.zeros((80, 80))
+    spots[y, x] = 2000
+    photons[1] += ndimage.gaussian_filter(spots, 1)
+    fused = project(np.random.default_rng(0).poisson(photons))
+    assert (fused[y, x] > photons[1, y, x] / 2).all()
+
+
 def test_photon_noise_is_lowered_at_any_brightness_and_makes_no_spots():
     light = np.where(np.arange(128) < 64, 4, 400) * np.ones((12, 96, 1))
     fused = project(np.random.default_rng(0).poisson(light))

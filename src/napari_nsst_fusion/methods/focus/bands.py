@@ -13,17 +13,27 @@ from numpy import float32 as f32
 
 from ...device.kernels import compiled, larger, smaller
 from ...transform.buffers import work_array
-from .pyramid import add_expanded, blurred, eroded, levels_of, reduced
+from .pyramid import (
+    add_expanded,
+    blurred,
+    eroded,
+    expanded,
+    levels_of,
+    reduced,
+)
 
 #: Bands of detail above the low one. With fewer, the glow of a frame far from
 #: focus shows as a pale band inside a dark outline.
 LEVELS = 6
 #: A band's energy includes that of all finer ones, and the finest band's so
 #: many times. A blurred frame's glow would otherwise win beside a sharp edge.
-_FINEST_SAY = 4
-#: So much of a frame's noise variance is added to its energy, about twenty
-#: times what noise alone gives. Frames without detail then weigh alike.
-_NOISE_FLOOR = 0.5
+_FINEST_SAY = 8
+#: The finest band also counts this much of the energy within about 5 px, but
+#: at most so many times its own: a nucleus must not outvote spots beside it.
+_AROUND, _MOST_AROUND = 0.7, 5
+#: So much of a frame's noise variance is added to its energy, which is far
+#: more than noise gives. Frames without detail then weigh alike.
+_NOISE_FLOOR = 0.8
 #: Blank frames weigh alike too, and an outlier's weight stays finite.
 _LEAST_ENERGY, _MOST_ENERGY = 1e-28, 1e37
 #: Energy fades as the fourth power of the share of a band's pixels that the
@@ -74,13 +84,16 @@ def energies_of(
     # The very highest frequencies hold most of the noise and little else,
     # unless a colour camera has smoothed its noise.
     finest = blurred(np.square(greys[0] if is_colour else blurred(greys[0])))
-    # Flat ground goes with the detail around it, over a sigma of about 5 px.
     finer = reduced(finest)
-    around = reduced(finer)
-    add_expanded(around, noise, _NOISE_FLOOR)
-    around = blurred(blurred(around))
-    add_expanded(finest, around)
-    add_expanded(finer, around)
+    around = blurred(reduced(finer))
+    add_expanded(finer, around, _AROUND)
+    borrowed = expanded(around * f32(_AROUND / _MOST_AROUND), finest.shape)
+    np.minimum(borrowed, finest, out=borrowed)
+    finest += np.multiply(borrowed, _MOST_AROUND, out=borrowed)
+    # Eroded, since the noise of something bright ends where it does.
+    floor = expanded(eroded(noise) * f32(_NOISE_FLOOR), finer.shape)
+    add_expanded(finest, floor)
+    finer += floor
     finer *= _FINEST_SAY
     energies = [finest]
     for grey in greys[1:]:
