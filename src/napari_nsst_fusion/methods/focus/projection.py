@@ -83,12 +83,12 @@ def projection_of(
         values = np.concatenate([values, deciding[None]])
         judged = slice(channels, None)
 
-    # A colour camera hides its hot pixels, and spreads out what it misses.
-    if not is_colour:
-        lower_spikes(values)
     covers, labels = None, values[:0]
     if block.dtype.kind == 'f' or deciding is not None:
         covers = _zero_missing(values)
+    # A colour camera hides its hot pixels, and spreads out what it misses.
+    if not is_colour:
+        lower_spikes(values.reshape(-1, *values.shape[2:]))
     if settings.labelled:
         labels = np.full_like(values[:1], source.index + 1)
         labels *= covers[0] if covers else 1
