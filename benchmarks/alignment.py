@@ -1,9 +1,10 @@
 """Speed and accuracy of resampling, registration, its check, and DICOM.
 
-    python benchmarks/alignment.py [check] [pet] [brain] [focus]  # accuracy
+    python benchmarks/alignment.py [search brain check pet focus]  # accuracy
     python benchmarks/speed.py alignment    # speed
 
-All but resampling need the real data in $NSST_FUSION_DATA.
+All but resampling need the real data in $NSST_FUSION_DATA, and 'brain' needs
+itk-elastix, which the project does not depend on.
 """
 
 import os
@@ -18,20 +19,22 @@ from pathlib import Path
 
 import datasets
 import imageio.v3 as iio
+import misplaced
 import numpy as np
 import SimpleITK as sitk
+from misplaced import error, motion, placed, scan, tissue_points
 from scipy import ndimage
-from scipy.spatial.transform import Rotation
 from skimage.registration import phase_cross_correlation
 from timings.meters import cost, one_thread, size
 
 import napari_nsst_fusion as nf
 from napari_nsst_fusion import geometry
 from napari_nsst_fusion.geometry.alignment import align, lay_out
-from napari_nsst_fusion.geometry.registration.pyramid import centre
+from napari_nsst_fusion.geometry.registration.pyramid import centre, shrunk
 from napari_nsst_fusion.lazy import memory
 
-OFFSETS = 10
+TRIALS = 150
+BRAINS = 18
 PET_OFFSETS = 3
 
 
@@ -48,13 +51,6 @@ def in_memory(image):
     return replace(
         image, data=memory.in_memory(image.data, stage='Reading')[0]
     )
-
-
-def motion(rotation_degrees, shift, about):
-    matrix = np.eye(4)
-    matrix[:3, :3] = Rotation.from_rotvec(rotation_degrees, True).as_matrix()
-    matrix[:3, 3] = about - matrix[:3, :3] @ about + shift
-    return matrix
 
 
 def resampling():
@@ -105,35 +101,114 @@ def focus_stack():
     return [nf.SpatialImage(iio.imread(f), axes='yxs') for f in files]
 
 
-def rigid_errors():
-    """Return the mean error over the head, in mm, from each random offset."""
-    folder = datasets.folder() / 'volumes' / 'ms01'
-    t1, t2 = head_scans()
-    to_t1, to_t2 = (
-        geometry.read_transform(folder / f't{n}_to_flair.txt') for n in (1, 2)
+def timed(function, *arguments, **keywords):
+    with one_thread():
+        start = time.process_time()
+        return function(*arguments, **keywords), time.process_time() - start
+
+
+def outcome(reference, image, truth, points):
+    """Return the mean error, infinite if refused, and whether it was told."""
+    with warnings.catch_warnings(record=True) as told:
+        warnings.simplefilter('always', nf.FusionWarning)
+        try:
+            found = nf.register(image, reference)
+        except nf.FusionError:
+            return np.inf, True
+    return error(found, truth, points), bool(told)
+
+
+def summary(outcomes):
+    errors, told = np.transpose(outcomes)
+    taken, wrong = errors[errors < np.inf], errors > 5
+    return (
+        f'{(~wrong).sum()} of {len(errors)} within 5 mm, '
+        f'{len(errors) - len(taken)} refused, '
+        f'{told[errors < np.inf].sum():.0f} warned of, '
+        f'{(wrong & (told == 0)).sum()} wrong in silence; median '
+        f'{np.median(taken):.2f} mm, worst {taken.max():.1f}'
     )
-    truth = to_t2 @ np.linalg.inv(to_t1)
-    head = np.argwhere(t1.data > t1.data.mean())[::20]
-    points = t1.affine @ np.column_stack([head, np.ones(len(head))]).T
-    rng = np.random.default_rng(0)
-    errors = []
-    for _ in range(OFFSETS):
-        axis, way = (v / np.linalg.norm(v) for v in rng.normal(size=(2, 3)))
-        offset = motion(10 * axis, 10 * way, centre(t2))
-        moved = replace(t2, affine=offset @ t2.affine)
-        found = geometry.register(moved, t1)
-        miss = (found - offset @ truth) @ points
-        errors.append(np.linalg.norm(miss, axis=0).mean())
-    return errors
 
 
-def pet_scans():
-    """Return the CT and the PET of each patient, as one scanner made them."""
+def print_search():
+    outcomes = {kind: [] for kind in misplaced.KINDS}
+    for number in range(1000, 1000 + TRIALS):
+        kind, *trial = misplaced.trial(number)
+        outcomes[kind].append(outcome(*trial))
+    outcomes['all'] = list(chain(*outcomes.values()))
+    for kind, each in outcomes.items():
+        print(f'{kind}: {summary(each)}')
+
+
+def elastix(image, reference, *stages):
+    """Return the displacement of each voxel of the reference, and the time."""
+    import itk
+
+    def as_itk(scan):
+        made = itk.image_from_array(np.ascontiguousarray(scan.data.T, 'f4'))
+        made.SetSpacing(scan.spacing)
+        made.SetOrigin(scan.affine[:3, 3])
+        made.SetDirection(
+            np.ascontiguousarray(scan.affine[:3, :3] / scan.spacing)
+        )
+        return made
+
+    settings = itk.ParameterObject.New()
+    for stage in stages:
+        entries = settings.GetDefaultParameterMap(stage)
+        entries['WriteResultImage'] = ['false']
+        entries['AutomaticTransformInitialization'] = ['true']
+        settings.AddParameterMap(entries)
+    fixed, moving = as_itk(reference), as_itk(image)
+    run = itk.ElastixRegistrationMethod.New(
+        fixed, moving, parameter_object=settings, number_of_threads=1
+    )
+    _, seconds = timed(run.Update)
+    with tempfile.TemporaryDirectory() as folder:
+        field = itk.transformix_deformation_field(
+            moving, run.GetTransformParameterObject(), output_directory=folder
+        )
+    return itk.array_from_image(field).transpose(2, 1, 0, 3), seconds
+
+
+def at_2_mm(image):
+    small = shrunk(image, 2).rearranged('xyz')
+    return replace(small, data=np.nan_to_num(small.data))
+
+
+def print_brain():
+    """Compare with elastix, from up to 30 degrees and 50 mm apart."""
+    pairs, rows = [list(map(at_2_mm, p)) for p in misplaced.heads()], []
+    nf.register(*pairs[0])
+    for number in range(BRAINS):
+        t1, other = pairs[number % len(pairs)]
+        truth = misplaced.offset(other, 30, 50, np.random.default_rng(number))
+        image, points = placed(other, truth), tissue_points(t1)
+        found, ours = timed(nf.register, image, t1)
+        field, theirs = elastix(image, t1, 'rigid')
+        voxels = np.linalg.solve(t1.affine, points)[:3].round().astype(int)
+        miss = field[tuple(voxels)] - (truth @ points - points)[:3].T
+        rows.append(
+            [
+                error(found, truth, points),
+                ours,
+                np.linalg.norm(miss, axis=1).mean(),
+                theirs,
+            ]
+        )
+    for name, (errors, seconds) in zip(
+        ('ours', 'elastix'), np.transpose(rows).reshape(2, 2, -1), strict=True
+    ):
+        print(
+            f'Rigid brains, {name}: median {np.median(errors):.2f} mm, worst '
+            f'{errors.max():.2f}; {np.median(seconds):.2f} s of CPU time'
+        )
+
+
+def patients(*names):
+    """Return scans of each sarcoma patient, whose PET fits the CT."""
     folders = sorted((datasets.folder() / 'volumes').glob('sts*'))
-    return [
-        [in_memory(nf.read(folder / f'{n}.nii.gz')) for n in ('ct', 'pet')]
-        for folder in folders
-    ]
+    return [[scan(f'{f.name}/{name}') for name in names] for f in folders]
 
 
 def directions(count, seed):
@@ -154,7 +229,7 @@ def print_check():
         return f'{sum(flags)} of {len(flags)}'
 
     ways = [*np.eye(3), *-np.eye(3), *directions(20, 1)]
-    scans, (t1, t2) = pet_scans(), head_scans()
+    scans, (t1, t2) = patients('ct', 'pet'), head_scans()
     pets = [[ct, displaced(pet, 20 * w)] for ct, pet in scans for w in ways]
     heads = [
         [t1, displaced(t2, 8 * way, 5 * axis)]
@@ -167,42 +242,27 @@ def print_check():
     )
     nf.fuse_images(scans[0])
     shares = [
-        cpu_time(nf.check_alignment, pair) / cpu_time(nf.fuse_images, pair)
+        timed(nf.check_alignment, pair)[1] / timed(nf.fuse_images, pair)[1]
         for pair in [*scans, [t1, t2]]
     ]
     print('CPU time of the check, in % of fusing:', np.round(shares, 3) * 100)
 
 
-def cpu_time(function, images):
-    start = time.process_time()
-    function(images)
-    return time.process_time() - start
-
-
 def print_pet():
-    """Give the mean distance over the CT from where the scanner put a PET."""
-
-    def error(ct, pet, shift):
-        found = geometry.register(displaced(pet, shift), ct)
-        voxels = np.argwhere(np.ones(ct.shape))[::97]
-        points = ct.affine @ np.column_stack([voxels, np.ones(len(voxels))]).T
-        miss = (found - motion((0, 0, 0), shift, np.zeros(3))) @ points
-        return np.linalg.norm(miss, axis=0).mean()
-
-    scans = pet_scans()
-    still = [error(*pair, np.zeros(3)) for pair in scans]
-    print('Aligned PETs are moved by, in mm:', np.round(still, 1))
-    with warnings.catch_warnings(record=True) as failures:
-        warnings.simplefilter('always')
-        errors = [
-            error(*pair, 30 * way)
-            for seed, pair in enumerate(scans)
-            for way in directions(PET_OFFSETS, seed)
+    """Give the mean distance from where the scanner put each PET."""
+    for length in 0, 30:
+        outcomes = [
+            outcome(
+                ct,
+                displaced(pet, shift),
+                motion((0, 0, 0), shift, np.zeros(3)),
+                tissue_points(ct),
+            )
+            for seed, (ct, pet) in enumerate(patients('ct', 'pet'))
+            for shift in length
+            * directions(PET_OFFSETS if length else 1, seed)
         ]
-    print(
-        f'PETs moved by 30 mm end, in mm: {np.round(errors, 1)}; median '
-        f'{np.median(errors):.1f}; {len(failures)} said to have failed'
-    )
+        print(f'PETs moved by {length} mm: {summary(outcomes)}')
 
 
 def aligned_frames(frames):
@@ -267,10 +327,6 @@ def dicom():
         yield 'Read them with SimpleITK (memory not seen)', read_with_itk
 
 
-def print_brain():
-    print('ms01 T2 to T1, mean error in mm:', np.round(rigid_errors(), 2))
-
-
 def print_focus():
     before, after = np.round(focus_shifts(), 2)
     print(
@@ -280,6 +336,7 @@ def print_focus():
 
 if __name__ == '__main__':
     parts = {
+        'search': print_search,
         'check': print_check,
         'pet': print_pet,
         'brain': print_brain,

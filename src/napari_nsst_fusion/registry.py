@@ -62,10 +62,12 @@ LOWPASS_RULES = {
 REGISTRATIONS = {
     'none': Entry(None, 'trusts the headers'),
     'rigid': Entry(
-        'geometry.registration.rigid', 'registers scans by mutual information'
+        'geometry.registration.linear:RIGID',
+        'registers scans by mutual information',
     ),
     'affine': Entry(
-        'geometry.registration.affine', 'lets them scale and shear as well'
+        'geometry.registration.linear:AFFINE',
+        'lets them scale and shear as well',
     ),
     'scale-shift': Entry(
         'geometry.registration.frames:SCALE_SHIFT',

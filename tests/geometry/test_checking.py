@@ -7,8 +7,7 @@ from geometry.test_registration import motion, pair
 from scipy import ndimage
 
 import napari_nsst_fusion as nf
-from napari_nsst_fusion.geometry.registration import agreement
-from napari_nsst_fusion.geometry.registration.checking import is_clearly_better
+from napari_nsst_fusion.geometry.registration import checking
 
 VOLUME, PLANE = (34, 34, 34), (90, 80)
 STILL = np.eye(4)
@@ -75,7 +74,7 @@ def test_an_image_that_lies_elsewhere_is_suspect():
 
 
 def test_little_is_read_of_a_huge_source(monkeypatch):
-    monkeypatch.setattr(agreement, 'MAX_VOXELS_READ', 2**18)
+    monkeypatch.setattr(checking, 'MAX_VOXELS_READ', 2**18)
     sizes = []
 
     def read(block):
@@ -113,24 +112,34 @@ def test_registration_reports_its_move_and_the_similarity():
     assert 'mm and 5.0 degrees (similarity 0.' in str(check)
 
 
-def test_a_fit_that_is_hardly_better_is_not_taken(rng):
-    # Stripes fit nearly as well anywhere along their length.
-    stripes = ndimage.gaussian_filter(rng.normal(size=(100, 100)), (200, 2))
-    spots = ndimage.gaussian_filter(rng.normal(size=(100, 100)), 4)
-    scene = stripes / stripes.std() + 0.05 * spots / spots.std()
-    fixed = nf.SpatialImage(scene, STILL, 'xy')
-    along, across = motion([0] * 3, [6, 0, 0]), motion([0] * 3, [0, 6, 0])
-    for offset, taken in (along, False), (across, True):
-        moving = replace(fixed, affine=offset)
-        check = nf.check_alignment([fixed, moving], transforms=[None, offset])
-        assert check[1].similarity > check[1].similarity_before
-        assert is_clearly_better(fixed, moving, offset) == taken
+def test_stripes_stay_in_place_and_are_refused_if_they_must_move(rng):
+    # They fit as well anywhere along their length.
+    stripes = ndimage.gaussian_filter(rng.normal(size=(100, 100)), (900, 2))
+    fixed, moving = (
+        nf.SpatialImage(s + 0.1 * s.std() * rng.random(s.shape), STILL, 'xy')
+        for s in (stripes, -stripes)
+    )
+    found = nf.register(moved(moving, (6, 0, 0)), fixed)
+    np.testing.assert_array_equal(found, STILL)
+    with pytest.raises(nf.FusionError, match='fits about as well'):
+        nf.register(moved(moving, (0, 30, 0)), fixed)
 
 
-def test_registration_that_fails_says_so_and_moves_nothing(rng):
+def test_a_scene_that_repeats_is_refused():
+    fixed, moving = pair((50, 50), motion([0, 0, 0], [900, 0, 0]))
+    twice = replace(moving, data=np.vstack([moving.data] * 2))
+    with pytest.raises(nf.FusionError, match='in several places.*starts'):
+        nf.register(twice, fixed)
+    start = motion([0, 0, 0], [905, 4, 0])
+    options = {'starts': [None, start], 'grid': 'union'}
+    fused = nf.fuse_images([fixed, twice], registration='rigid', **options)
+    assert fused.recipe.transforms[1][0][3] == pytest.approx(900, abs=0.5)
+
+
+def test_images_with_nothing_in_common_cannot_be_registered(rng):
     a, b = (nf.SpatialImage(rng.random((90, 90))) for _ in range(2))
-    with pytest.warns(nf.FusionWarning, match='The transform of Sou'):
-        np.testing.assert_array_equal(nf.register(b, a), STILL)
+    with pytest.raises(nf.FusionError, match='Could not register The image'):
+        nf.register(b, a)
 
 
 def test_a_scanners_pet_stays_and_a_moved_one_is_flagged(real_data):

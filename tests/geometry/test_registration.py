@@ -49,13 +49,24 @@ def pair(shape, offset):
     [
         ((34, 34, 34), motion([6, -8, 0], [0, 6, 8]), 'mm'),
         ((34, 34, 34), motion([0, 6, 8], [400, -90, 8]), 'm'),
+        ((34, 34, 34), motion([100, -120, 40], [0, 300, 8]), 'mm'),
         ((90, 80), motion([0, 0, -10], [-8, 6, 0]), 'um'),
+        ((90, 80), motion([0, 0, 170], [-8, 6, 0]), 'mm'),
     ],
 )
 def test_rigid_registration_recovers_an_offset(shape, offset, units):
     fixed, moving = pair(shape, offset)
     moving = replace(moving, affine=moving.affine_in(units), units=units)
     assert miss(geometry.register(moving, fixed), offset, fixed) < 0.5
+
+
+def test_a_short_scan_is_found_at_the_end_of_a_long_one(rng):
+    offset = motion([5, 0, 9], [20, 0, -250])
+    fixed, moving = pair((30, 30, 30), offset)
+    rest = 5 + ndimage.gaussian_filter(rng.normal(0, 30, (30, 30, 120)), 3)
+    long = replace(moving, data=np.dstack([moving.data, rest]))
+    assert miss(geometry.register(long, fixed), offset, fixed) < 0.5
+    assert miss(np.linalg.inv(nf.register(fixed, long)), offset, fixed) < 0.5
 
 
 @pytest.mark.parametrize('shape', [(30, 30, 30), (90, 80)])

@@ -23,7 +23,10 @@ def with_alignment_checks(result: FusionResult, plan: Plan) -> FusionResult:
         layout.images, reference=layout.reference, transforms=layout.transforms
     )
     # Tiles need not all touch, and the plan has refused sources that must.
-    notes = filter(None, (c.warning() for c in checks if c.overlaps))
+    fitted = layout.registration != 'none'
+    notes = filter(
+        None, (c.warning(fitted=fitted) for c in checks if c.overlaps)
+    )
     return replace(
         result, alignment=tuple(checks), notes=(*result.notes, *notes)
     )

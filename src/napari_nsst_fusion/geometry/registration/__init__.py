@@ -17,7 +17,7 @@ from ...registry import REGISTRATIONS
 from ..grid_map import checked_transform
 from ..placement import in_one_world, source_labels
 from ..transforms import labelled, world_between
-from .checking import check_alignment, is_clearly_better
+from .checking import check_alignment
 from .pyramid import centre, pyramid, step_for, upright_axes
 
 #: Voxels along an axis that the coarsest level should keep.
@@ -43,8 +43,8 @@ def register(
     (4, 4) array
         In the reference's units, for `resample` or the `transforms` option.
         The same images always give the same transform. It is the identity
-        unless the fit is clearly better; `check_alignment` says how much. A
-        rigid registration that has failed issues a `FusionWarning`.
+        unless the fit is clearly better; `check_alignment` says how much. No
+        clear fit is a `FusionError`, and a loose one gives a `FusionWarning`.
 
     References
     ----------
@@ -65,7 +65,9 @@ def register(
     labels = 'The reference', 'The image'
     found = register_all(images, 0, [None] * 2, method=method, labels=labels)
     if is_checked(method) and (
-        note := check_alignment(images, transforms=found)[1].warning()
+        note := check_alignment(images, transforms=found)[1].warning(
+            fitted=True
+        )
     ):
         warnings.warn(note, stacklevel=2)
     return labelled(found[1], world_between(*images))
@@ -95,7 +97,13 @@ def register_all(
     """
     found, solver = list(transforms), REGISTRATIONS[method].load()
     target, labels = images[reference], labels or source_labels(images)
-    step = step_for(target, solver.MAX_VOXELS)
+    # A small scan keeps its detail, though the reference be a whole body.
+    step = min(
+        step_for(
+            replace(i, affine=i.affine_in(target.units)), solver.MAX_VOXELS
+        )
+        for i in ([target] if solver.CHAINED else images)
+    )
     # Working in the reference's axes and steps makes units irrelevant.
     frame = np.eye(4)
     frame[:3, :3], frame[:3, 3] = upright_axes(target) * step, centre(target)
@@ -130,15 +138,25 @@ def register_all(
     def motion(anchor: int, index: int) -> np.ndarray:
         pair = f'{labels[index]} to {labels[anchor]}'
         _check_alike(local[anchor], local[index], method, pair)
-        matrix = solver.solve(copies(anchor), copies(index))
+        pyramids = copies(anchor), copies(index)
+        try:
+            matrix = solver.solve(*pyramids)
+        except FusionError as cause:
+            raise FusionError(
+                f'Could not register {pair}, as {cause}; check that they show '
+                'the same thing, and give a rough place in ',
+                Keyword('starts'),
+                ' or the right one in ',
+                Keyword('transforms'),
+                '.',
+            ) from None
         if matrix is None:
             raise FusionError(
                 f'Could not register {pair}; check that they show the same '
                 'thing, or give a transform.'
             )
-        finest = copies(anchor)[-1], copies(index)[-1]
-        if is_checked(method) and not is_clearly_better(*finest, matrix):
-            return np.eye(4)
+        if np.array_equal(matrix, np.eye(4)):
+            return matrix
         return frame @ matrix @ np.linalg.inv(frame)
 
     after = range(reference + 1, len(images))

@@ -10,20 +10,21 @@ import numpy as np
 
 from ...errors import FusionError, FusionWarning, Keyword
 from ...image import SpatialImage
+from ...lazy.execution import is_lazy
 from ..grid_map import checked_transform
+from ..orientation import as_volume, to_world_axes
 from ..placement import in_one_world, source_labels
-from .agreement import Agreement
+from .pyramid import box_around, cropped, shrunk, step_for
+from .similarity import NOISE, WORTH_MOVING, coarse_to_fine, voxel_size
 
-# Tuned on the seven PET/CT pairs of benchmarks/alignment.py. Where the scanner
-# put them, the best fit is up to 11 mm away, but at most 8 % better.
-_SUSPECT_GAIN = 1.13
+STAGE = 'Checking alignment'
+#: No more than this is read of a source, counted in whole chunks.
+MAX_VOXELS_READ = 2**25
 _SUSPECT_STEPS = 2
-_CLEAR_GAIN = 0.1
 #: A move shorter than this, in radii of the overlap, can do little harm.
 _SHORT = 0.04
-#: Below the first similarity a better fit may be chance, as between two stains
-#: of one cell. Two images of noise stay below the second.
-_UNRELATED, _NOISE = 0.1, 0.008
+#: Below this a better fit may be chance, as between two stains of one cell.
+_UNRELATED = 0.08
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,10 @@ class AlignmentCheck:
         From that fit, by shift and turn, on average over the overlap.
     similarity, best_similarity : float
         Normalised mutual information, 0 to 1, where it lies and at that fit.
+    play : float
+        How far that fit can move and be within 3 % as good.
+    loose : bool
+        Whether its transform moves it, and that play is long enough to matter.
     overlaps : bool
         If not, nothing else was measured.
     registered : bool
@@ -66,6 +71,8 @@ class AlignmentCheck:
     distance: float = 0.0
     similarity: float = 0.0
     best_similarity: float = 0.0
+    play: float = 0.0
+    loose: bool = False
     overlaps: bool = True
     registered: bool = False
     moved: float = 0.0
@@ -81,14 +88,20 @@ class AlignmentCheck:
     def failed(self) -> bool:
         """Whether it was registered, and is not seen to fit."""
         return self.registered and (
-            self.suspect or self.best_similarity < _NOISE
+            self.suspect or self.best_similarity < NOISE
         )
 
-    def warning(self) -> FusionWarning | None:
+    def warning(self, *, fitted: bool = False) -> FusionWarning | None:
+        """Return any doubt; a loose fit is one only if it was `fitted`."""
         if self.failed:
             return FusionWarning(
                 f'The transform of {self.name} does not fit, and it is '
                 f'{self}; look at the result, and give one that does.'
+            )
+        if self.loose and fitted:
+            return FusionWarning(
+                f'{self.name} is {self}; look at the result, and if you can, '
+                'register a sharper scan from its session instead.'
             )
         if self.suspect:
             return FusionWarning(
@@ -110,6 +123,8 @@ class AlignmentCheck:
             )
         elif not self.related:
             state = 'too unlike the reference to check its alignment'
+        elif self.loose:
+            state = f'fitted only to about {self._length(self.play)}'
         else:
             state = 'aligned' + f' (similarity {now})' * (not self.moved)
         if self.moved:
@@ -121,10 +136,11 @@ class AlignmentCheck:
         return state + ', and left where it was' * self.registered
 
     def _move(self, distance: float, degrees: float) -> str:
+        return f'{self._length(distance)} and {degrees:.1f} degrees'
+
+    def _length(self, distance: float) -> str:
         units = 'px' if self.units == 'pixel' else self.units
-        return (
-            f'{float(f"{distance:.2g}"):g} {units} and {degrees:.1f} degrees'
-        )
+        return f'{float(f"{distance:.2g}"):g} {units}'
 
 
 def check_alignment(
@@ -203,57 +219,76 @@ def check_alignment(
     return checks
 
 
-def is_clearly_better(
-    fixed: SpatialImage, moving: SpatialImage, found: np.ndarray
-) -> bool:
-    """Whether a transform fits clearly better than where the images lie.
-
-    Images of unlike contrast often agree a little better in a wrong place.
-    """
-    start = np.eye(4)
-    if Agreement.of(fixed, moving, start) is None:
-        return True
-    agreement = Agreement.of(fixed, moving, found)
-    if agreement is None or (after := agreement(found)) < _NOISE:
-        return False
-    reach = agreement.distance(start, found) / agreement.radius
-    gain = _CLEAR_GAIN * min(reach / _SHORT, 1) ** 2
-    return after >= agreement(start) * (1 + gain)
-
-
 def _measured(
     check: AlignmentCheck,
     fixed: SpatialImage,
     moving: SpatialImage,
     transform: np.ndarray,
 ) -> AlignmentCheck:
-    agreement = Agreement.of(fixed, moving, transform)
-    if agreement is None:
+    # With the transform in its header, the image should lie where it fits.
+    affine = np.linalg.solve(transform, moving.affine_in(fixed.units))
+    copies = _overlap(fixed, replace(moving, affine=affine, units=fixed.units))
+    if not copies:
         return replace(check, suspect=True, overlaps=False)
-    if not len(agreement.points):
+    if min(np.isfinite(copy.data).sum() for copy in copies) < 64:
         return check
-    best, headers = agreement.climb(transform), np.eye(4)
+    coarse, middle, fine = coarse_to_fine(*copies, count=6000)
+    placed, headers = np.eye(4), np.linalg.inv(transform)
+    fits = np.array([placed, coarse.first(1000).climb(placed, 25)])
+    fits = np.array([placed, *middle.first(2000).climb(fits, 20)])
+    best = fine.climb(fits[fine.merit(fits).argmax()], 10)
     check = replace(
         check,
         shift=tuple(
-            ((best - transform)[:3] @ (*agreement.centre, 1)).tolist()
+            ((transform @ best - transform)[:3] @ (*fine.centre, 1)).tolist()
         ),
-        centre=tuple(agreement.centre.tolist()),
-        degrees=_degrees(np.linalg.solve(transform, best)),
-        distance=agreement.distance(transform, best),
-        similarity=agreement(transform),
-        best_similarity=agreement(best),
-        moved=agreement.distance(headers, transform),
+        centre=tuple(fine.centre.tolist()),
+        degrees=_degrees(best),
+        distance=float(fine.length(best - placed)),
+        similarity=float(fine(placed)),
+        best_similarity=float(fine(best)),
+        play=fine.play(best),
+        moved=float(fine.length(transform - placed)),
         turned=_degrees(transform),
-        similarity_before=agreement(headers),
+        similarity_before=float(fine(headers)),
     )
-    near = max(_SUSPECT_STEPS * agreement.step, _SHORT * agreement.radius)
+    short = _SHORT * fine.radius
     return replace(
         check,
+        loose=bool(check.moved) and check.play > max(short, fine.step),
         suspect=check.related
-        and check.distance > near
-        and check.best_similarity > _SUSPECT_GAIN * check.similarity,
+        and check.distance > max(short, _SUSPECT_STEPS * fine.step)
+        and bool(fine.merit(best) > WORTH_MOVING * fine.merit(placed)),
     )
+
+
+def _overlap(fixed: SpatialImage, moving: SpatialImage) -> list[SpatialImage]:
+    """Return small copies of the overlap, the second's with a margin."""
+    step = max(map(voxel_size, (fixed, moving)))
+    fixed, moving = (as_volume(to_world_axes(i)) for i in (fixed, moving))
+    parts = [moving]
+    for volume, margin in (fixed, 0), (moving, 0.5):
+        box = box_around(parts[-1], volume, margin)
+        if (box[1] <= box[0]).any():
+            return []
+        parts.append(cropped(volume, _readable(volume, box)))
+    step = max(step, step_for(parts[1], 2**18))
+    return [shrunk(part, step, STAGE) for part in parts[1:]]
+
+
+def _readable(image: SpatialImage, box: np.ndarray) -> np.ndarray:
+    """Shrink a box about its centre, until reading it is affordable."""
+    chunks = np.ones(3, int)
+    if is_lazy(image.data):
+        chunks = np.take(image.data.chunksize, image.spatial_axes)
+    while True:
+        touched = -(-box[1] // chunks) - box[0] // chunks
+        sides = (box[1] - box[0]) * image.spacing * (touched > 2)
+        if (touched * chunks).prod() <= MAX_VOXELS_READ or not sides.any():
+            return box
+        axis = sides.argmax()
+        cut = max((box[1, axis] - box[0, axis]) // 8, 1)
+        box[:, axis] += cut, -cut
 
 
 def _degrees(transform: np.ndarray) -> float:

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...image import SpatialImage
+from ...image import SpatialImage, corners_of
 from ...lazy.execution import compute
+from ...lazy.memory import sliced
 from ..grid_map import CORNERS
 from ..orientation import as_volume, frame_axes, to_world_axes
 from ..resampling import resample
@@ -38,12 +39,37 @@ def step_for(image: SpatialImage, voxels: int) -> float:
     return float(step)
 
 
-def shrunk(image: SpatialImage, step: float) -> SpatialImage:
+def box_around(
+    other: SpatialImage, volume: SpatialImage, margin: float = 0
+) -> np.ndarray:
+    """Return the first and past-the-last index of `volume` near `other`."""
+    to_indices = np.linalg.solve(volume.affine, other.affine)
+    corners = (to_indices @ corners_of(other.spatial_shape))[:3]
+    low, high = corners.min(axis=1), corners.max(axis=1)
+    spare = margin * (high - low)
+    box = np.round([low - spare, high + spare + 1])
+    return np.clip(box, 0, volume.spatial_shape).astype(int)
+
+
+def cropped(volume: SpatialImage, box: np.ndarray) -> SpatialImage:
+    """Return a box of the middle time point, in the first channel."""
+    frames = [volume.length(a) // 2 * (a == 't') for a in frame_axes(volume)]
+    affine = volume.affine.copy()
+    affine[:, 3] = affine @ (*box[0], 1)
+    data = sliced(volume.data, (*frames, *map(slice, *box.tolist())))
+    return replace(
+        volume, data=data, affine=affine, axes=volume.axes[len(frames) :]
+    )
+
+
+def shrunk(
+    image: SpatialImage, step: float, stage: str = STAGE
+) -> SpatialImage:
     """Return a grey copy in memory, unsheared and no finer than `step`.
 
     Frames and colours are averaged.
     """
-    image = to_world_axes(image)
+    image = to_world_axes(replace(image, has_geometry=True))
     count = len(image.spatial_axes)
     volume, axes = as_volume(image), upright_axes(image)
     own = axes.T @ volume.affine[:3, :3]
@@ -69,7 +95,7 @@ def shrunk(image: SpatialImage, step: float) -> SpatialImage:
     small = resample(image, grid).data
     if frames := len(frame_axes(image)):
         small = small.mean(axis=tuple(range(frames)))
-    return replace(grid, data=compute(small, stage=STAGE)[0])
+    return replace(grid, data=compute(small, stage=stage)[0])
 
 
 def pyramid(
