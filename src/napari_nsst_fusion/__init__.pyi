@@ -32,5 +32,6 @@ from .workflow.checks import spots_kept as spots_kept
 from .workflow.checks import step_kept as step_kept
 from .workflow.checks import uptake_kept as uptake_kept
 from .workflow.figures.figure import figure as figure
+from .workflow.findings_kept import findings_kept as findings_kept
 from .workflow.images import fuse_images as fuse_images
 from .workflow.result import FusionResult as FusionResult

@@ -19,13 +19,14 @@ ROLES = ('anatomical', 'functional')
 
 PRESETS: dict[str, dict[str, Any]] = {
     'multimodal': {
-        'directions': (2, 2, 2, 4),
+        'directions': (2, 2, 2, 2),
         'rule': 'guided',
         'lowpass': 'blend',
         'denoise': True,
         'noise_model': 'noise-aware',
         'colour': 'keep-hue',
         'auto_curves': True,
+        'auto_colour': True,
     },
     'paper': {
         'directions': (6, 10),
@@ -35,6 +36,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         'noise_model': 'paper',
         'colour': 'per-channel',
         'auto_curves': False,
+        'auto_colour': False,
     },
     'focus': {
         'directions': (2, 2),
@@ -45,6 +47,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         'colour': 'keep-hue',
         'auto_curves': False,
         'match_exposure': None,
+        'auto_colour': False,
         'registration': None,
     },
     'overlay': {
@@ -55,6 +58,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         'noise_model': 'noise-aware',
         'colour': 'keep-hue',
         'auto_curves': True,
+        'auto_colour': False,
     },
     'views': {
         'directions': (2, 2),
@@ -65,6 +69,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         'colour': 'per-channel',
         'auto_curves': False,
         'match_exposure': None,
+        'auto_colour': False,
         'registration': None,
     },
 }
@@ -317,6 +322,11 @@ OPTIONS: dict[str, Option] = {
         'keep-hue',
         'per-channel',
     ),
+    'grey': _switch('Give one channel, where the result would be in colour.'),
+    'auto_colour': _switch(
+        'Where no colormap or tints are given, colour the uptake in scans, '
+        'or else tint their MR contrasts.'
+    ),
     'colormap': Option(
         'text',
         'Colour the functional source with this map (such as inferno), which '
@@ -345,8 +355,8 @@ OPTIONS: dict[str, Option] = {
         broadcasts=True,
     ),
     'auto_curves': _switch(
-        'Where no limits are given, compress the top of uptake, and show '
-        'soft tissue and bone at once in a CT.'
+        'Where no limits are given, scale an MR by its own tissue, compress '
+        'the top of uptake, and show soft tissue and bone at once in a CT.'
     ),
     'curves': Option(
         'curves',

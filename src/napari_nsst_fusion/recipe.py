@@ -75,6 +75,8 @@ class Recipe:
     denoise: bool
     noise_model: str
     colour: str
+    grey: bool = False
+    auto_colour: bool = False
     colormap: str | None = None
     tints: tuple[str | None, ...] | None = None
     limits: tuple[Pair | None, ...] | None = None
@@ -260,6 +262,7 @@ class Recipe:
         if str(version) in ('1', '2'):
             options.setdefault('registration', 'none')
             options.setdefault('match_exposure', True)
+            options.setdefault('auto_colour', False)
         automatic = options.pop('automatic', None) or []
         if not isinstance(automatic, list | tuple) or not all(
             str(entry).split('.')[0] in OPTIONS for entry in automatic

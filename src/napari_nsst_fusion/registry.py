@@ -26,15 +26,16 @@ class Entry(NamedTuple):
 #: Each is a `Method`, or a `DetailRule` for the shearlet method.
 RULES = {
     'guided': Entry(
-        'methods.shearlet.guided:GuidedEnergyMax',
-        'is energy-max steered by what stands out locally, without halos',
+        'methods.shearlet.rules:GUIDED',
+        'adds the strongest detail to a blend of the pixels, without halos',
     ),
     'energy-max': Entry(
-        'methods.shearlet.rules:EnergyMax',
+        'methods.shearlet.rules:ENERGY_MAX',
         'takes the strongest real and imaginary parts',
     ),
     'absolute-max': Entry(
-        'methods.shearlet.rules:AbsoluteMax', 'takes the strongest coefficient'
+        'methods.shearlet.rules:ABSOLUTE_MAX',
+        'takes the strongest coefficient',
     ),
     'focus': Entry(
         'methods.focus.method:Focus',

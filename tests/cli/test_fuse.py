@@ -51,7 +51,8 @@ def test_the_command_gives_what_python_gives(run):
     finished = run('fuse t1.nii pet.nii -o fused.nii.gz')
     expected = nf.fuse_images([nf.read('t1.nii'), nf.read('pet.nii')])
     saved = nib.load('fused.nii.gz')
-    assert np.allclose(saved.get_fdata(), expected.image.data, atol=1e-6)
+    rgb = np.stack([np.asarray(saved.dataobj)[own] for own in 'RGB'], -1)
+    assert np.allclose(rgb, 255 * expected.image.data, atol=0.501)
     assert np.allclose(saved.affine, nib.load('t1.nii').affine)
     assert 'pet.nii: functional' in finished.err
     assert finished.out == ''
@@ -364,4 +365,23 @@ def test_tints_and_curves_reach_the_recipe(run):
     assert (colour, recipe.tints, recipe.curves) == (True, ('auto',), None)
     colour, recipe = fused('--tints none red --curves auto "(-20,0.1,90,0.8)"')
     assert (colour, recipe.tints) == (True, (None, 'red'))
-    assert recipe.curves == (None, ((-20, 0.1), (90, 0.8)))
+    assert recipe.curves[1] == ((-20, 0.1), (90, 0.8))
+    assert 'curves.0' in recipe.automatic
+
+
+@pytest.mark.parametrize('axes', ['YX', 'ZYX'])
+def test_a_tile_scan_is_one_command(tmp_path, monkeypatch, axes):
+    import tifffile
+
+    monkeypatch.chdir(tmp_path)
+    scene = np.random.default_rng(0).integers(0, 999, (40, 70), 'u2')
+    count = len(axes) - 1
+    with tifffile.TiffWriter('scan.ome.tif') as file:
+        for left in (0, 30):
+            planes = np.squeeze([scene[:, left : left + 40]] * count)
+            place = {'PositionX': [left] * count}
+            place['PositionXUnit'] = ['µm'] * count
+            fields = {'axes': axes, 'Plane': place, 'PhysicalSizeX': 1}
+            file.write(planes, metadata=fields)
+    assert not main(['fuse', 'scan.ome.tif', '-oall.tif', '--preset=focus'])
+    np.testing.assert_array_equal(nf.read('all.tif').data, scene)

@@ -7,8 +7,10 @@ from scipy import ndimage
 from skimage.color import rgb2hsv, rgb2lab
 
 import napari_nsst_fusion as nf
-from napari_nsst_fusion.methods.colour import colour_table, luma
-from napari_nsst_fusion.workflow.legend import uptake_colours
+from napari_nsst_fusion.methods.colour import luma
+from napari_nsst_fusion.methods.colour_maps import colour_table
+from napari_nsst_fusion.methods.oklab import to_oklab
+from napari_nsst_fusion.workflow.legend import colour_bar, uptake_colours
 
 ROLES = ['anatomical', 'functional']
 MAPS = ['inferno', 'hot', 'viridis', 'jet', 'green']
@@ -32,8 +34,10 @@ def test_more_uptake_is_never_darker_and_none_is_grey(colormap):
         np.tile(values[..., None, None], (2, 2)) for values in (tissue, level)
     ]
     shown = fuse(planes, roles=ROLES, colormap=colormap)[:, :, 0, 0]
-    assert np.diff(luma(shown), axis=0).min() > 0
-    assert np.ptp(shown[:2], axis=-1).max() == 0
+    # Tissue that is all but white must give up some light to show a colour.
+    assert np.diff(to_oklab(shown[:, :3])[..., 0], axis=0).min() > 0
+    assert np.ptp(shown[10:, -1], axis=-1).min() > 0.1
+    assert np.ptp(shown[:2], axis=-1).max() < 1e-6
 
 
 @pytest.mark.filterwarnings('ignore:colormap has no effect')
@@ -92,9 +96,8 @@ def test_the_legend_gives_the_colours_of_the_result(preset):
 def test_tints_add_only_hue():
     sources = [anatomy(), anatomy(1)]
     tinted = fuse(sources, tints=['red', 'blue'])
-    by_brightness = luma(tinted).ravel()[fuse(sources).argsort(axis=None)]
-    assert np.diff(by_brightness).min() > -1e-5
-    assert np.ptp(by_brightness) > 0.4
+    grey = np.dstack([fuse(sources)] * 3)
+    assert abs(to_oklab(tinted) - to_oklab(grey))[..., 0].max() < 0.02
     lead = sources[0] - sources[1]
     redder = tinted[..., 0] - tinted[..., 2]
     assert redder[lead > 0.4].min() > 0 > redder[lead < -0.4].max()
@@ -116,6 +119,27 @@ def test_automatic_tints_tell_tissues_apart_with_any_colour_vision(count):
         seen = (shown**2.2 @ np.transpose(cones)).clip(0, 1) ** (1 / 2.2)
         pairs = combinations(rgb2lab(seen), 2)
         assert min(np.linalg.norm(a - b) for a, b in pairs) > 10
+
+
+@pytest.mark.parametrize('colormap', [None, 'inferno', 'coolwarm'])
+@pytest.mark.parametrize('threshold', [0, 3])
+def test_a_signed_map_is_warm_above_zero_and_cool_below(colormap, threshold):
+    blobs = [disc((128, 128), 8, (64, x)) * 1.0 for x in (40, 88)]
+    scores = ndimage.gaussian_filter(9 * blobs[0] - 5 * blobs[1], 3)
+    scores[abs(scores) < max(threshold, 0.01)] = 0
+    images = [nf.SpatialImage(a, np.eye(4)) for a in (anatomy(), scores)]
+    result = nf.fuse_images(images, colormap=colormap)
+    warm, cool = result.image.data[64, [40, 88]]
+    assert warm[0] > warm[2] + 0.25
+    assert cool[2] > cool[0] + 0.2
+    far = ndimage.distance_transform_edt(scores == 0) > 14
+    np.testing.assert_allclose(
+        result.image.data[far].T, [result.sources[0].data[far]] * 3, atol=1e-3
+    )
+    bar = colour_bar(result.recipe, 1)
+    assert bar.ticks[0] <= -5 < 5 <= bar.ticks[-1]
+    assert 0 in bar.ticks
+    assert bar.colours[[0, -1]].argmax(axis=1).tolist() == [2, 0]
 
 
 def test_the_overlay_is_an_alpha_blend():

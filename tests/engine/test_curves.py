@@ -7,7 +7,9 @@ from engine_scenes import anatomy, disc
 from scipy import ndimage
 
 import napari_nsst_fusion as nf
+from napari_nsst_fusion.methods.oklab import to_oklab
 from napari_nsst_fusion.methods.scale import normalised, source_values
+from napari_nsst_fusion.workflow.legend import uptake_colours
 from napari_nsst_fusion.workflow.plan import FINDINGS, with_findings
 
 SHAPE = (96, 96)
@@ -55,11 +57,31 @@ def test_a_curve_rises_smoothly_and_has_an_inverse(limits, curve):
 
 @pytest.mark.parametrize('bladder', [50, 300])
 def test_a_bladder_neither_dims_nor_flattens_a_tumour(bladder):
-    alone, beside = (levels(ct(), pet(b))[1] for b in (0, bladder))
-    assert beside[30, 48] > 0.7 * alone[30, 48]
+    results = [nf.fuse_images([ct(), pet(b)]) for b in (0, bladder)]
+    alone, near = (
+        np.hypot(*to_oklab(r.image.data[30, 48])[1:]) for r in results
+    )
+    assert near > 0.7 * alone
+    beside = results[1].sources[1].data
     assert (np.diff(beside[30, 48:58]) < 0).all()
     assert beside[30, 48] < 0.9 < beside[70, 48]
     assert beside[48, 70] < 0.1
+
+
+def test_each_doubling_of_a_hot_tumour_shows():
+    recipe = nf.fuse_images([ct(), pet(40)]).recipe
+    colours = to_oklab(uptake_colours(recipe, 1, [5, 10, 20, 40]))
+    assert np.linalg.norm(np.diff(colours, axis=0), axis=1).min() > 0.12
+
+
+def test_the_early_blood_peak_does_not_set_the_range():
+    late = pet().data
+    frames = np.stack([pet(400).data, pet(60).data, *[late] * 6])
+    series = replace(pet(), data=frames, axes='tyx')
+    static, dynamic = (
+        nf.fuse_images([ct(), own]).image.data for own in (pet(), series)
+    )
+    np.testing.assert_allclose(dynamic[-1], static, atol=1e-4)
 
 
 def test_even_uptake_stays_linear():

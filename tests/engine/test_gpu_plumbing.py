@@ -1,6 +1,6 @@
 """The GPU's way through the engine, with NumPy standing in for CuPy.
 
-It shows that arrays stay on the device, and how often the host waits. It says
+It shows that the reference mixes no host array with the device's. It says
 nothing about CuPy itself or about a card.
 """
 
@@ -10,12 +10,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import scipy.fft
+import scipy.ndimage
 from engine_scenes import anatomy, noisy, psnr, uptake
 
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.device import gpu
-from napari_nsst_fusion.device.kernels import Kernel
 from napari_nsst_fusion.lazy import tiling
+from napari_nsst_fusion.methods.shearlet import planes
 
 
 class OnDevice(np.ndarray):
@@ -75,18 +76,15 @@ def stand_in(monkeypatch):
     )
     monkeypatch.setitem(sys.modules, 'cupy', cupy)
     monkeypatch.setitem(sys.modules, 'cupyx.scipy.fft', Library(scipy.fft))
-    for module in (gpu, tiling):
+    ndimage = Library(scipy.ndimage)
+    monkeypatch.setitem(sys.modules, 'cupyx.scipy.ndimage', ndimage)
+    for module in (gpu, tiling, planes):
         monkeypatch.setattr(module, 'require_gpu', lambda: cupy)
-    monkeypatch.setattr(
-        Kernel,
-        '_on_gpu',
-        property(lambda kernel: lambda *given: kernel.on_cpu(*on_host(given))),
-    )
 
 
-def sources(planes):
+def sources(depth):
     pair = [
-        noisy(np.stack([make(seed, (48, 64)) for seed in range(planes)]))
+        noisy(np.stack([make(seed, (48, 64)) for seed in range(depth)]))
         for make in (anatomy, uptake)
     ]
     for number, plane in enumerate(pair[1]):
@@ -105,8 +103,8 @@ def sources(planes):
 )
 def test_it_agrees_with_the_cpu_and_waits_alike_for_any_depth(options):
     waits = []
-    for planes in (3, 9):
-        pair, OnDevice.waits = sources(planes), 0
+    for depth in (3, 9):
+        pair, OnDevice.waits = sources(depth), 0
         fused = nf.fuse(pair, device='gpu', **options)
         waits.append(OnDevice.waits)
         expected = nf.fuse(pair, **options)

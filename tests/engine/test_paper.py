@@ -4,8 +4,6 @@ import pytest
 from engine_scenes import anatomy, disc, noisy, psnr, uptake
 
 import napari_nsst_fusion as nf
-from napari_nsst_fusion.methods.shearlet import detail
-from napari_nsst_fusion.methods.shearlet.rules import EnergyMax
 from napari_nsst_fusion.registry import RULES
 
 
@@ -37,34 +35,11 @@ def test_a_real_pair_matches_the_oracle(real_data):
     assert psnr(paper(sources), oracle.fuse(sources)) > 50
 
 
-@pytest.mark.parametrize(
-    ('denoise', 'hole'), [(False, 0), (True, 0), (True, np.nan)]
-)
-def test_streamed_bands_equal_stored_ones(monkeypatch, denoise, hole):
-    shape = (41, 67)
-    sources = [
-        noisy(
-            np.stack([anatomy(seed + z, shape) for z in range(3)]), seed=seed
-        )
-        for seed in range(3)
-    ]
-    sources[1][1, 5:20, :30] = hole
-    streamed = paper(sources, denoise=denoise)
-    declined = []
-    monkeypatch.setitem(
-        detail.STREAMS, EnergyMax, lambda *_: declined.append(1)
-    )
-    np.testing.assert_array_equal(paper(sources, denoise=denoise), streamed)
-    assert declined
-
-
 def test_energy_max_never_holds_less_energy_than_absolute_max():
     bands = np.stack([nf.nsst(anatomy(seed)).bands[-1] for seed in range(3)])
     chosen = {}
     for name in ('energy-max', 'absolute-max'):
-        offered = bands.copy()
-        RULES[name].load()([]).choose(offered, 0)
-        chosen[name] = abs(offered[0]) ** 2
+        chosen[name] = abs(RULES[name].load().choose(bands, 0)) ** 2
     # Only the margin that settles ties lets either fall short of the maximum.
     np.testing.assert_allclose(
         chosen['absolute-max'], (abs(bands) ** 2).max(axis=0), rtol=5e-3

@@ -77,6 +77,25 @@ def test_coarse_voxels_alone_do_not_make_anatomy_uptake():
     assert roles_of(scan(anatomy(), 0.7), scan(halved, 1.4)) == ALIKE
 
 
+def test_smoothed_anatomy_on_a_fine_grid_is_not_uptake():
+    smooth = 1200 * ndimage.gaussian_filter(anatomy(1), 1.3)
+    assert roles_of(scan(anatomy(), 1), scan(smooth, 1)) == ALIKE
+
+
+def test_faint_uptake_is_known_by_its_coarse_voxels():
+    faint = 3 + field(2, 0.7, (32, 32)) / 2
+    assert roles_of(scan(anatomy(), 1), scan(faint, 3.9)) == ROLES
+
+
+def test_hot_spots_tell_uptake_on_the_anatomys_own_coarse_grid():
+    hot = noisy(body_pet(64, 0.7), 0.2)
+    assert roles_of(scan(anatomy(0, (64, 64)), 5), scan(hot, 5)) == ROLES
+
+
+def test_a_statistical_map_is_known_by_its_name():
+    assert roles_of(anatomy(), scan(anatomy(1), 1, name='spmT_0001')) == ROLES
+
+
 def test_microscope_channels_are_alike():
     spots = ndimage.gaussian_filter(1.0 * (field(3, 0.1, (128, 128)) > 3), 1)
     assert roles_of(anatomy(), 0.002 + spots) == ALIKE

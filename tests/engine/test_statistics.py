@@ -70,9 +70,9 @@ def test_shrinkage_minimises_the_posterior_cost(dof, scale, three_roots):
     dips = (cost[:, 1:-1] < cost[:, :-2]) & (cost[:, 1:-1] < cost[:, 2:])
     assert (dips.sum(axis=1).max() == 2) == three_roots
 
-    estimates = seen.astype('f4')
     prior = StudentT(dof, location, scale * noise)
-    MapShrinkage(prior, noise).apply(estimates.view('c8'))
+    band = seen.astype('f4').view('c8')
+    estimates = MapShrinkage(prior, noise).shrunk(band).view('f4')
     np.testing.assert_allclose(
         estimates, trials[cost.argmin(axis=1)], atol=0.01 * noise
     )
@@ -83,9 +83,10 @@ def test_whole_vectors_shrink_as_single_numbers_do(rng, scale):
     seen = rng.standard_cauchy(2 * 1041).astype('f4')
     seen[:3] = 0, 1e9, -1e9
     shrinkage = MapShrinkage(StudentT(1, 0.1, scale), 1.0)
-    singly, by_vector = seen.copy(), seen[:-2].copy()
-    shrinkage.apply(singly.view('c8'))
-    shrinkage.apply(by_vector.view('c8'))
+    singly, by_vector = (
+        shrinkage.shrunk(own.view('c8')).view('f4')
+        for own in (seen, seen[:-2])
+    )
     np.testing.assert_allclose(by_vector, singly[:-2], rtol=1e-5, atol=1e-5)
     np.testing.assert_allclose(by_vector[1:3], seen[1:3], rtol=1e-5)
 

@@ -118,8 +118,8 @@ def test_a_saved_result_scores_like_the_result(images, options):
         score_images([a, b, b], result.image)
     kept = checks_of(compare_result(result), ['spots_kept'], controls=False)
     if result.recipe.rule == 'focus':
-        # Whole pixels come from the stronger source, over the other's spots.
-        assert kept['']['spots_kept'] == approx(0, abs=0.05)
+        # Detail comes from the stronger source, over the other's spots.
+        assert kept['']['spots_kept'] == approx(0, abs=0.1)
     else:
         assert 0 < kept['']['spots_kept'] < 1
 

@@ -52,7 +52,9 @@ def test_a_layer_moved_by_hand_is_fused_where_it_is_shown():
     anatomy, uptake = as_layer(mr()), as_layer(pet())
     uptake.translate = uptake.translate + [0, -9, 12]
     anatomy.data = np.full_like(anatomy.data, 0.2)
-    (fused,) = nf.fuse_layers([anatomy, uptake], limits=[(0, 1), None])
+    (fused,) = nf.fuse_layers(
+        [anatomy, uptake], limits=[(0, 1), None], grey=True
+    )
     peak = np.unravel_index(fused.data.argmax(), fused.data.shape)
     expected = -LESION[::-1] + [0, -9, 12]
     np.testing.assert_allclose(fused.data_to_world(peak), expected, atol=2)
@@ -149,7 +151,7 @@ def test_a_result_too_big_for_memory_needs_a_store(tmp_path, monkeypatch):
     fused, labels = nf.fuse_layers(layers, output=store, source_map=True)
     np.testing.assert_allclose(fused.data, expected.data, atol=1e-5)
     np.testing.assert_allclose(fused.extent.world, expected.extent.world)
-    assert fused.metadata['nsst_fusion']['result'].image.axes == 'xyz'
+    assert fused.metadata['nsst_fusion']['result'].image.axes == 'xyzs'
     assert isinstance(labels, Labels)
     with pytest.raises(nf.FusionError, match='exists'):
         nf.fuse_layers(layers, output=store)

@@ -293,7 +293,6 @@ def test_registration_runs_once_for_previews_and_the_run(user, monkeypatch):
 def test_two_anatomical_sources_stay_grey(use, viewer_model):
     ct = replace(mr(seed=1), name='ct', metadata={'modality': 'CT'})
     user = use(viewer_model, mr(), ct)
-    assert user.dock.options['colormap'] == 'inferno'
     assert 'RGB' not in user.dock.bar.estimate.text()
     assert not user.fuse().rgb
 
@@ -365,6 +364,26 @@ def test_frames_opened_together_all_get_rows(use, viewer_model, tmp_path):
     assert user.fuse().name == '0 + 1 + 2'
 
 
+@pytest.mark.parametrize('dock_first', [False, True])
+def test_scans_opened_together_all_get_rows_but_a_mask_gets_none(
+    use, viewer_model, tmp_path, dock_first
+):
+    names = ['t1', 't2', 'tumour', 'flair']
+    images = [mr(seed=seed) for seed in range(4)]
+    inside = np.zeros(images[2].shape, 'f4')
+    inside[5:15, 5:15, 5:15] = 1
+    images[2] = replace(images[2], data=inside, metadata={'space': 'RAS'})
+    paths = [tmp_path / f'{name}.nii' for name in names]
+    for path, image in zip(paths, images, strict=True):
+        nf.write(path, image)
+    user = use(viewer_model) if dock_first else None
+    for path in paths:
+        viewer_model.open(path, plugin='napari-nsst-fusion')
+    user = user or use(viewer_model)
+    assert [row.layer.name for row in user.rows] == ['t1', 't2', 'flair']
+    assert isinstance(viewer_model.layers['tumour'], Labels)
+
+
 def test_ct_windows_are_offered_for_ct_alone(use, viewer_model):
     ct = mr(seed=1)
     ct = replace(ct, name='ct', metadata=ct.metadata | {'modality': 'CT'})
@@ -377,8 +396,8 @@ def test_ct_windows_are_offered_for_ct_alone(use, viewer_model):
 def test_mr_contrasts_are_tinted_until_that_is_turned_off(use, viewer_model):
     user = use(viewer_model, mr(), replace(mr(seed=1), name='t2'))
     assert user.preview().shape == (48, 40, 3)
-    assert user.fuse().metadata['recipe']['tints'] == ['auto']
-    user.dock.options.widgets['tints'].value = 'none'
+    assert user.fuse().metadata['recipe']['tints'] == ['auto', 'auto']
+    user.dock.options.widgets['grey'].value = True
     assert not user.fuse().rgb
 
 

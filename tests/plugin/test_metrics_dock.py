@@ -48,7 +48,9 @@ def sources(viewer, scans):
 
 @pytest.fixture
 def fused(viewer, sources):
-    return nf.fuse_layers(sources, viewer=viewer)[0]
+    return nf.fuse_layers(
+        sources, viewer=viewer, grey=True, auto_curves=False
+    )[0]
 
 
 @pytest.fixture
@@ -92,7 +94,7 @@ def test_each_run_gets_a_row_beside_shared_controls(
         ]
         marked = [cell.font().bold() for cell in column_of(dock, key)]
         assert marked == [v == best(values) for v in values] + [False] * 3
-    assert COLUMNS[1:5] == tuple(CHECKS)
+    assert COLUMNS[4:8] == tuple(CHECKS)
     spots = {name: float(row['spots_kept']) for name, row in rows.items()}
     assert spots['pixel mean'] == pytest.approx(0.5, abs=0.01)
     assert spots['pixel maximum'] < spots[fused.name]
@@ -131,6 +133,26 @@ def test_the_slice_in_view_and_the_plot(qtbot, viewer, fused, dock, settled):
     row = settled()[fused.name]
     assert float(row['std']) == std_of(fused.data[5])
     assert row['scope'] == f'slice axial {viewer.dims.current_step[0]}'
+
+
+def test_a_labels_layer_adds_how_plain_its_findings_are(
+    viewer, sources, fused, dock, settled
+):
+    column = COLUMNS.index('finding_contrast')
+    assert 'finding_contrast' not in settled()[fused.name]
+    assert dock.table.isColumnHidden(column)
+    result = fused.metadata['nsst_fusion']['result']
+    hot = replace(result.image, data=np.uint8(result.sources[1].data > 0.6))
+    viewer.add_layer(Layer.create(*image_to_layer_data(hot, labels=True)))
+    del viewer.layers[-1].metadata['recipe']
+    dock.refresh()
+    expected = nf.findings_kept(result, hot)['finding_contrast']
+    rows = settled()
+    assert float(rows[fused.name]['finding_contrast']) == pytest.approx(
+        expected
+    )
+    assert float(rows['overlay']['finding_contrast']) > 0
+    assert not dock.table.isColumnHidden(column)
 
 
 def test_labels_and_shapes_limit_the_score(viewer, fused, dock, settled):

@@ -277,7 +277,7 @@ def test_a_saved_result_finds_its_sources(use, viewer_model, qtbot, tmp_path):
     viewer.dims.point = HOTTEST
     assert reader.hover(HOTTEST).endswith('pet: 40')
     ((_, bar),) = reader.dock.bars.bars
-    assert bar.colours[-1, 0] > 0.8
+    assert bar.colours[-1, 0] > bar.colours[-1, 2] + 0.5
     qtbot.waitUntil(lambda: metrics.idle, timeout=TIMEOUT)
     assert metrics.table.rows[0].sources == 'mr, pet'
     assert metrics.table.rows[0].scores

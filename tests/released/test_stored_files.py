@@ -14,7 +14,8 @@ import numpy as np
 import pytest
 
 import napari_nsst_fusion as nf
-from napari_nsst_fusion.methods.colour import colour_table, looked_up, luma
+from napari_nsst_fusion.methods.colour import luma
+from napari_nsst_fusion.methods.colour_maps import colour_table, looked_up
 
 ARCHIVES = {n: Path(__file__).with_name(f'format-{n}.zip') for n in (1, 2)}
 AS_READ = {
@@ -91,6 +92,8 @@ def test_a_recipe_opens_and_fuses(folders, version, name):
     result = nf.fuse_images(sources, recipe=recipe, lazy=False)
     assert result.recipe.limits == recipe.limits
     assert np.ptp(result.image.data) > 0
+    coloured = recipe.colormap or recipe.tints or recipe.rule == 'overlay'
+    assert result.image.is_colour == bool(coloured)
 
 
 def test_the_paper_recipe_gives_the_same_brightness(folders):

@@ -141,7 +141,8 @@ def test_bad_cases_do_not_stop_the_others(study):
     assert [row['error'] for row in failed] == relative[:-1]
     assert good['case'] == "'=1+1"
     fused = np.asarray(nf.read(study / 'out/=1+1.nii.gz').data)
-    assert float(good['std']) == pytest.approx(255 * fused.std(), rel=1e-4)
+    spread = fused.std(axis=(0, 1, 2)).mean()
+    assert float(good['std']) == pytest.approx(spread, rel=1e-4)
 
 
 def test_one_patients_ranges_are_not_used_for_the_next(study):
@@ -400,9 +401,12 @@ def test_an_interrupted_batch_keeps_its_finished_rows(study):
 
 
 def test_a_loss_that_cases_share_is_told_once(study):
-    recipe = nf.Recipe(colormap='hot', roles=('anatomical', 'functional'))
+    for name in 'abc':
+        plane = nf.read(study / f'{name}.nii').data[..., 0]
+        nf.write(study / f'{name}.tif', nf.SpatialImage(plane))
+    rows, recipe = 'x,a.tif,b.tif\ny,a.tif,c.tif\n', nf.Recipe(grey=True)
     with pytest.warns(nf.LossWarning, match='rounded') as caught:
-        done = statuses(study, 'x,a.nii,b.nii\ny,a.nii,c.nii\n', recipe)
+        done = statuses(study, rows, recipe, suffix='.png')
     assert (done, len(caught)) == (['fused'] * 2, 1)
     assert all('rounded' in row['warnings'] for row in table_of(study))
     page = (study / 'out/report.html').read_text('utf-8')

@@ -42,7 +42,8 @@ def test_images_on_one_grid_fuse_like_arrays(phantom, preset):
     arrays = [image.data for image in phantom[:2]]
     options = {'preset': preset, 'roles': ['anatomical'] * 2}
     assert_array_equal(
-        fused(phantom[:2], **options), nf.fuse(arrays, **options)
+        fused(phantom[:2], grey=preset == 'multimodal', **options),
+        nf.fuse(arrays, **options),
     )
 
 
@@ -159,7 +160,8 @@ def test_a_thin_volume_is_fused_in_its_slices(texture, depth):
     arrays = [texture(20, 22, depth), texture(20, 22, depth)]
     images = [nf.SpatialImage(a, np.eye(4), 'xyz') for a in arrays]
     assert_array_equal(
-        fused(images).T, nf.fuse([a.T for a in arrays], plane_axes=(1, 2))
+        fused(images, limits=(0, 1), grey=True).T,
+        nf.fuse([a.T for a in arrays], limits=(0, 1), plane_axes=(1, 2)),
     )
 
 
@@ -213,7 +215,7 @@ def test_what_a_result_says_about_itself(scans):
     assert result.recipe.roles == ('anatomical', 'functional')
     for aligned, scan in zip(result.sources, scans, strict=True):
         assert aligned.name == scan.name
-        assert aligned.shape == result.image.shape
+        assert aligned.shape == result.image.spatial_shape
         assert 0 <= np.nanmin(aligned.data) < np.nanmax(aligned.data) <= 1
         assert aligned.metadata['modality'] == scan.metadata['modality']
         assert aligned.metadata['value_units'] == 'fused, not quantitative'

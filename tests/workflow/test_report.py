@@ -148,9 +148,9 @@ def test_source_maps_are_added_but_replace_nothing(case, tmp_path):
 
 
 def test_a_streamed_result_is_drawn_as_a_held_one(case, tmp_path, monkeypatch):
-    run_batch([case('a')], tmp_path / 'held')
+    run_batch([case('a')], tmp_path / 'held', suffix='.nrrd')
     monkeypatch.setattr(files, 'is_resumable', lambda _: True)
-    run_batch([case('a')], tmp_path / 'streamed')
+    run_batch([case('a')], tmp_path / 'streamed', suffix='.nrrd')
     assert sections(tmp_path / 'streamed') == sections(tmp_path / 'held')
 
 

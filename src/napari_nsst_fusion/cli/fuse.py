@@ -10,11 +10,14 @@ import numpy as np
 
 from .. import io
 from ..errors import FusionError
+from ..image import SpatialImage
+from ..methods import method_for
 from ..metrics import table
 from ..recipe import Recipe
 from ..workflow.files import fuse_to_file, score_file, with_transforms
 from ..workflow.outputs import OutputGuard, check_plain_file
 from ..workflow.result import FusionResult
+from ..workflow.stacks import are_tiles
 from .figures import check_figure_flags, save_figures
 from .options import per_source, read_sources, recipe_from, recipe_inputs
 from .terminal import running, say
@@ -25,7 +28,7 @@ def run(args: Namespace) -> None:
     _check_outputs(args, recipe)
     replacing = partial(io.atomic.replacing, overwrite=args.overwrite)
     with running(args):
-        images = read_sources(args)
+        images = _tiles_in(args, recipe) or read_sources(args)
         result = fuse_to_file(
             images,
             with_transforms(recipe, args.transforms or ()),
@@ -44,7 +47,7 @@ def run(args: Namespace) -> None:
         if not args.quiet:
             say(f'wrote {args.output}')
             if result.recipe.stack_axis is None:
-                _say_choices(args.sources, result)
+                _say_choices(_names(args.sources, images), result)
         if args.figure:
             save_figures(args, result)
         if not args.scores:
@@ -52,6 +55,19 @@ def run(args: Namespace) -> None:
         scores = score_file(images, result, args.output)
     rows = [table.row(scores, fused=args.output)]
     print(table.FORMATS[args.scores](rows), end='')
+
+
+def _tiles_in(args: Namespace, recipe: Recipe) -> list[SpatialImage]:
+    """Read a lone file whole, if it is one image or a tile scan."""
+    path, *others = args.sources
+    if others or args.series or not method_for(recipe).joins_tiles:
+        return []
+    images = io.read_all(path)
+    return images if len(images) == 1 or are_tiles(images) else []
+
+
+def _names(paths: list[str], images: list[SpatialImage]) -> list[str]:
+    return paths if len(paths) == len(images) else [i.name for i in images]
 
 
 def _check_outputs(args: Namespace, recipe: Recipe) -> None:

@@ -174,7 +174,8 @@ def _score(parser: ArgumentParser) -> None:
         '--controls': 'Add rows for the pixel mean, the pixel maximum and, '
         'where there is uptake, the overlay.',
         '--checks': "Test what each file's recipe invents or hides, by fusing "
-        'again: false relief, and the steps, spots and uptake kept.',
+        'again: false relief, and the steps, spots and uptake kept. With '
+        '--mask, also how plain the findings that it outlines are.',
         '--spots-kept': 'Of those checks, run only spots kept.',
     }.items():
         parser.add_argument(flag, action='store_true', help=text)

@@ -13,6 +13,7 @@ from .. import io
 from ..metrics import Scores, table
 from ..metrics.catalogue import CHECKS
 from ..workflow.comparison import Comparison, compare_images
+from ..workflow.findings_kept import findings_of
 from ..workflow.plane_numbers import plane_numbers, stepping_axes
 from ..workflow.result_checks import ITSELF, checks_of
 from .options import data_range, read_sources
@@ -42,6 +43,13 @@ def run(args: Namespace) -> None:
             for number, comparison in enumerate(comparisons)
             if keys
         ] or [defaultdict(Scores)] * len(comparisons)
+        if args.checks and mask is not None:
+            for number, comparison in enumerate(comparisons):
+                others = (
+                    comparison.controls() if len(checks[number]) > 1 else {}
+                )
+                for name, found in findings_of(comparison, others).items():
+                    checks[number][name] = found.joined(checks[number][name])
         scored = [
             (path, comparison, own[ITSELF])
             for path, comparison, own in zip(

@@ -26,5 +26,11 @@ def fft_module(array: Array) -> Any:
     return importlib.import_module(f'{package}.fft')
 
 
+def ndimage_module(array: Array) -> Any:
+    """Return `scipy.ndimage`, or CuPy's counterpart."""
+    package = 'cupyx.scipy' if on_gpu(array) else 'scipy'
+    return importlib.import_module(f'{package}.ndimage')
+
+
 def to_host(array: Array) -> np.ndarray:
     return array.get() if on_gpu(array) else np.asarray(array)

@@ -6,7 +6,7 @@ import hashlib
 import pickle
 import sys
 from collections.abc import Callable
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, partial, wraps
 from numbers import Number
 from pathlib import Path
 from types import ModuleType
@@ -33,16 +33,25 @@ def compiled(
     if function is None:
         return partial(compiled, **options)
     options = {'error_model': 'numpy', 'fastmath': {'contract'}, **options}
+    return _cached(numba.njit, _renamed(function), nogil=True, **options)
+
+
+def _renamed(function: Callable[..., Any]) -> Callable[..., Any]:
     # numba names its cache after the function, and notices changes only in
     # the function's own file, not in those of the functions that it inlines.
     function.__qualname__ += f'_{_fingerprint(function.__module__)}'
-    jit = partial(numba.njit, function, nogil=True, **options)
+    return function
+
+
+def _cached(
+    decorator: Any, function: Callable[..., Any], **options: Any
+) -> Any:
     try:
-        return jit(cache=True)
+        return decorator(cache=True, **options)(function)
     except RuntimeError:
         # No folder can be written, so each process compiles for itself. In a
         # shared temporary folder another user could replace the cached code.
-        return jit()
+        return decorator(**options)(function)
 
 
 @cache
@@ -156,6 +165,23 @@ def borrowed(_: Any, arguments: Any) -> Any:
     return arguments(arguments), lambda context, builder, _, values: emit(
         context, builder, arguments, *values
     )
+
+
+def formula(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Let a function of float32 pixels take one pass over whole arrays.
+
+    On a GPU it runs as it is, as array code.
+    """
+    signature = types.float32(*[types.float32] * function.__code__.co_argcount)
+    vectorize = partial(numba.vectorize, [signature], fastmath={'contract'})
+    # Given a signature it compiles at once, so that waits for the first call.
+    ufunc = cache(partial(_cached, vectorize, _renamed(function)))
+
+    @wraps(function)
+    def on_arrays(*arrays: Any) -> Any:
+        return (function if on_gpu(arrays[0]) else ufunc())(*arrays)
+
+    return on_arrays
 
 
 #: For the small functions that loops on either device call.

@@ -322,6 +322,20 @@ def scaled(_: Any, vector: Any, factors: Any) -> Any:
 
 
 @intrinsic
+def longer(_: Any, first: Any, second: Any, margin: Any) -> Any:
+    """Take each number of `second` that is over `margin` times as long."""
+
+    def emit(first: Vector, second: Vector, margin: Any) -> Vector:
+        swapped = [*range(VECTOR_LENGTH, _FLOATS), *range(VECTOR_LENGTH)]
+        old, new = (v * v + (v * v).shuffled(swapped) for v in (first, second))
+        builder, needed = first.builder, old * margin * margin
+        wins = builder.fcmp_ordered('>', new.value, needed.value)
+        return Vector(builder, builder.select(wins, second.value, first.value))
+
+    return first(first, second, margin), emitting(emit)
+
+
+@intrinsic
 def times_i(_: Any, vector: Any) -> Any:
     return vector(vector), emitting(lambda vector: vector.times_i(1))
 

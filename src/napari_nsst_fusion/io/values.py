@@ -56,14 +56,17 @@ def as_levels(
     if data.dtype == dtype:
         return image
     low, high = image.metadata.get('value_range') or _level_range(data)
-    losses.append(
-        f'Values from {low:g} to {high:g} were rounded to 0..{top}; OME-TIFF, '
-        'OME-Zarr and NRRD keep them as they are.'
-    )
+    is_fused = image.metadata.get('value_units') == 'fused, not quantitative'
+    # Colours that are only for the eye lose nothing in 8 bits.
+    if not (is_fused and image.is_colour):
+        losses.append(
+            f'Values from {low:g} to {high:g} were rounded to 0..{top}; '
+            'OME-TIFF, OME-Zarr and NRRD keep them as they are.'
+        )
     gain = top / (high - low) if high > low else 0.0
     metadata = image.metadata | {'value_range': [0, top]}
     metadata.pop('padding_value', None)
-    if metadata.get('value_units') != 'fused, not quantitative':
+    if not is_fused:
         metadata.pop('value_units', None)
     data = _rounded(data, np.dtype(dtype), low, gain)
     return replace(image, data=data, metadata=metadata)

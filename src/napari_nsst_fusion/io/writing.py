@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import FusionError
+from ..errors import FusionError, Keyword
 from ..image import SpatialImage
 from ..lazy.memory import is_lazy
 from . import annotation, faults
@@ -130,7 +130,16 @@ def _check_holds(image: SpatialImage, found: Format) -> None:
             "that axis 'c' to write it as channels."
         )
     blank = np.broadcast_to(np.zeros((), image.data.dtype), image.shape)
-    found.check_holds(replace(image, data=blank))
+    image = replace(image, data=blank)
+    try:
+        found.check_holds(image)
+    except FusionError as error:
+        if not image.is_colour or 'recipe' not in image.metadata:
+            raise
+        # This raises its own error if colour is not the only obstacle.
+        found.check_holds(image.sliced('s'))
+        grey = Keyword('grey', True)
+        raise FusionError(*error.args, ' Or fuse with ', grey, '.') from None
 
 
 def _check_replaceable(path: Path, found: Format, overwrite: bool) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..device.arrays import Array, to_host
-from ..device.gpu import ONE_BATCH, batch_pixels, require_gpu
+from ..device.gpu import batch_pixels, require_gpu
 from ..errors import FusionError
 from .chunks import (
     MIN_BLOCK_PIXELS,
@@ -163,7 +163,7 @@ class Blocks:
 
     def _on_blocks(self, function: Callable[..., Any]) -> _Measure:
         counts = tuple(map(len, self.chunks[-len(self.halos) :]))
-        return _Measure(function, self.halos, counts, self.uses_gpu)
+        return _Measure(function, self.halos, counts)
 
     @property
     def _shaped(self) -> _Shaped:
@@ -202,7 +202,6 @@ class _Measure:
     function: Callable[..., Any]
     halos: tuple[int, ...]
     counts: tuple[int, ...]
-    uses_gpu: bool
 
     def __call__(
         self, *blocks: Array, block_id: Any = None, **keywords: Any
@@ -214,12 +213,8 @@ class _Measure:
                 self.halos, indices, self.counts, strict=True
             )
         )
-        stacks = [block.reshape(-1, *block.shape[-3:]) for block in blocks]
-        if not self.uses_gpu:
-            return self.function(stacks, margins, **keywords)
-        with ONE_BATCH:
-            stacks = list(map(require_gpu().asarray, stacks))
-            return self.function(stacks, margins, **keywords)
+        stacks = [to_host(b).reshape(-1, *b.shape[-3:]) for b in blocks]
+        return self.function(stacks, margins, **keywords)
 
 
 @dataclass(frozen=True)
@@ -228,6 +223,6 @@ class _Shaped:
     stays_on_gpu: bool
 
     def __call__(self, planes: Array) -> Array:
-        planes = planes if self.stays_on_gpu else to_host(planes)
+        planes = require_gpu().asarray(planes) if self.stays_on_gpu else planes
         # Only the last of the leading axes holds more than one plane.
         return planes.reshape((*(1,) * self.ndim, *planes.shape)[-self.ndim :])

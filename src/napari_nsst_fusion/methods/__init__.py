@@ -10,13 +10,13 @@ from ..recipe import Recipe
 from ..registry import LOWPASS_RULES, RULES, Entry
 from .base import Method
 from .shearlet.method import Shearlet
-from .shearlet.rules import rule_of_function
+from .shearlet.rules import DetailRule, rule_of_function
 
 
 def method_for(recipe: Recipe) -> Method:
     """Return the method that the recipe's rule is, or belongs to."""
     rule = RULES[recipe.rule].load()
-    if issubclass(rule, Method):
+    if not isinstance(rule, DetailRule):
         return rule(recipe)
     lowpass = LOWPASS_RULES[recipe.lowpass].load()
     return Shearlet(recipe, rule=rule, lowpass=lowpass)
@@ -39,8 +39,8 @@ def register_rule(
         Called as `rule(bands, scale)` for each shearlet band. `bands` holds
         the sources' complex64 coefficients as (source, plane, y, x), after
         denoising and weighting, and `scale` counts from 0 at the finest. It
-        returns the fused band, (plane, y, x). A subclass of `Method` or
-        `DetailRule` is taken as it is.
+        returns the fused band, (plane, y, x). A subclass of `Method` is
+        taken as it is.
     halo : int, optional
         How far the rule looks around a coefficient, in pixels.
     help : str, optional
@@ -58,6 +58,6 @@ def register_rule(
     """
     if name in RULES and isinstance(RULES[name].code, str):
         raise FusionError(f'{name!r} is a built-in rule; choose another name.')
-    if not isinstance(rule, type):
-        rule = rule_of_function(name, rule, halo)
-    RULES[name] = Entry(rule, help)
+    is_method = isinstance(rule, type)
+    code = rule if is_method else rule_of_function(name, rule, halo)
+    RULES[name] = Entry(code, help)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -18,7 +18,7 @@ from ..recipe import Recipe
 from ..statistics.model import Denoiser
 from ..statistics.noise import NoiseSample
 from ..transform.borders import Margins
-from .scale import normalised
+from .scale import is_signed, normalised, uptake_level
 
 
 @dataclass(frozen=True)
@@ -31,22 +31,32 @@ class Source:
     functional: bool = False
     #: Relative to the heaviest source.
     weight: float = 1.0
-    #: How far the blend of its role gives way to it, from 0 to 1.
-    lead: float = 0.0
+    #: Whether it is an MR on the scale of its own tissue.
+    is_contrast: bool = False
     has_colour: bool = False
     #: One for each channel that is fused.
     denoisers: tuple[Denoiser | None, ...] = (None,)
     curve: Curve | None = None
     #: Whether it is shown through the recipe's colour map.
     is_mapped: bool = False
-    #: Its RGB, if it is to colour the result where it is bright.
-    tint: tuple[float, ...] | None = None
+    #: The chroma that it gives the result where it is the brightest.
+    tint: tuple[float, float] | None = None
+    #: What evens its tissue's level with that of other tinted sources.
+    tint_gain: float = 1.0
 
     def levels(self, block: Array) -> Array:
         """Return its values on the result's scale, 0..1."""
         return normalised(block, self.limits, self.curve)
 
-    @property
+    def uptake(self, levels: Array) -> Array:
+        """Return how much a functional source's levels add to the anatomy."""
+        uptake = uptake_level(levels, self.zero)
+        # Near white there is no room for a blue that tells the sign.
+        return (
+            uptake / 4 if self.is_mapped and is_signed(self.zero) else uptake
+        )
+
+    @cached_property
     def zero(self) -> float:
         """The level of the value 0, if its limits reach to either side."""
         low, high = self.limits
@@ -95,6 +105,8 @@ class Method:
     recipe: Recipe
     #: Once surveyed, in order of precedence: the earlier wins a tie.
     sources: tuple[Source, ...] = ()
+    #: Whether it is asked to work on a GPU. Its blocks are NumPy's even so.
+    on_gpu: bool = False
 
     @property
     def halo(self) -> int:
@@ -186,7 +198,8 @@ class Method:
             period=self.period,
             side=self.tile_side,
         )
-        fuse = partial(self._fuse_present, labelled=request.labelled)
+        method = replace(self, on_gpu=blocks.uses_gpu)
+        fuse = partial(method._fuse_present, labelled=request.labelled)
         channels = self.channels([array.shape[-1] for array in arrays])
         return blocks.assemble(
             blocks.measure(fuse, arrays, order), channels + request.labelled

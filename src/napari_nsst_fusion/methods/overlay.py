@@ -8,14 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..device.arrays import library
 from ..errors import Keyword
 from ..image import Array
 from ..transform.borders import Margins, without_margins
 from .base import Method, Sample, Source
-from .colour import colour_table, has_colour, looked_up, luma
-
-DEFAULT_COLORMAP = 'inferno'
+from .colour import has_colour, luma
+from .colour_maps import UPTAKE_MAP, colour_table, looked_up
 
 
 @dataclass(frozen=True)
@@ -24,6 +22,7 @@ class Overlay(Method):
 
     options = frozenset(
         {'colormap', 'limits', 'auto_curves', 'curves', 'roles', 'weights'}
+        | {'grey'}
     )
 
     def __post_init__(self) -> None:
@@ -31,6 +30,8 @@ class Overlay(Method):
 
     @property
     def adds_colour(self) -> bool | None:
+        if self.recipe.grey:
+            return False
         roles = set(self.recipe.roles or [None])
         return roles != {'anatomical'} and ('functional' in roles or None)
 
@@ -53,6 +54,8 @@ class Overlay(Method):
         }
 
     def channels(self, counts: Sequence[int]) -> int:
+        if self.recipe.grey:
+            return 1
         in_colour = set(counts) <= {1, 3} and any(
             source.functional for source in self.sources
         )
@@ -61,27 +64,28 @@ class Overlay(Method):
     def fuse_block(
         self, blocks: Sequence[Array], margins: Margins, labelled: bool
     ) -> Array:
-        xp = library(blocks[0])
         channels = self.channels([block.shape[-1] for block in blocks])
         layers, opacities = [], []
         for block, source in zip(blocks, self.sources, strict=True):
             levels = source.levels(block[without_margins(margins)])
-            opacity = ~xp.isnan(levels) * np.float32(source.weight)
-            levels = xp.nan_to_num(levels)
+            opacity = ~np.isnan(levels) * np.float32(source.weight)
+            levels = np.nan_to_num(levels)
             if source.functional and channels == 3 and not source.has_colour:
                 table = colour_table(self._colormap)
                 levels = looked_up(table, luma(levels))
             layers.append(levels * opacity)
             opacities.append(opacity)
         cover = sum(opacities)
-        blend = sum(layers) / xp.where(cover > 0, cover, np.nan)
+        blend = sum(layers) / np.where(cover > 0, cover, np.nan)
+        if self.recipe.grey:
+            blend = luma(blend)[..., None]
         if not labelled:
             return blend
-        shares = xp.stack(xp.broadcast_arrays(*map(luma, layers)))
-        numbers = xp.asarray([s.index + 1 for s in self.sources], np.float32)
+        shares = np.stack(np.broadcast_arrays(*map(luma, layers)))
+        numbers = np.asarray([s.index + 1 for s in self.sources], np.float32)
         labels = numbers[shares.argmax(axis=0)] * (shares.max(axis=0) > 0)
-        return xp.concatenate([blend, labels[..., None]], -1)
+        return np.concatenate([blend, labels[..., None]], -1)
 
     @property
     def _colormap(self) -> str:
-        return self.recipe.colormap or DEFAULT_COLORMAP
+        return self.recipe.colormap or UPTAKE_MAP

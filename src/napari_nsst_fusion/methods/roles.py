@@ -1,8 +1,4 @@
-"""Telling functional sources from anatomical ones.
-
-The weights of the evidence were set on seven PET/CT/MR patients (as stored,
-resampled and thresholded), 44 atlas pairs, brain MR and fluorescence stacks.
-"""
+"""Telling functional sources from anatomical ones."""
 
 from __future__ import annotations
 
@@ -15,13 +11,12 @@ import numpy as np
 from ..image import SpatialImage
 from ..statistics.tissue import (
     bulk_range,
+    edge_width,
     in_hounsfield_units,
     sharpness,
     typical_tissue,
 )
-from .colour import has_colour, luma
-from .ramp import ramp
-from .scale import normalised
+from .colour import luma
 
 _ROLE_OF_MODALITY = {
     'PT': 'functional',
@@ -36,10 +31,26 @@ _MODALITY_OF_WORD = {
     'CT': r'ct(ac|res)?',
     'MR': r'mri?|(t1|t2|pd)(w|c|ce|gd|gad|star)?|flair|mprage|stir',
 }
+_STATISTIC = r'[zt](stats?|maps?|scores?)|spm[tf]|statmap'
+_CONTRAST = re.compile(
+    r'(?<![a-z])(flair|t1(?:w?[-_ ]?(?:ce?|gd|gad)(?![a-z]))?|t2|pd)'
+)
 #: What names another scan, as in 'space-T1w' or 'pet_to_t1'.
 _OTHER_SCAN = re.compile(r'space-[a-z0-9]+|[-_ ](to|in|on)[-_ ].*')
 #: Finer pixels than this, in mm, come from a microscope.
 _MICROSCOPIC = 0.02
+#: The signs of uptake. They were set on seven PET/CT/MR patients (as stored,
+#: resampled, smoothed and thresholded), 44 atlas pairs and brain MR.
+#: A threshold leaves less than this share of the field.
+_SPARSE = 0.07
+#: Anatomy is seldom stored in pixels this large, in mm.
+_COARSE = 2.5
+#: No edge in uptake is narrower than this, in mm.
+_SOFT = 7.5
+#: Uptake on a fine grid has less `sharpness` than this.
+_BLURRED = 0.2
+#: Hot spots are this many times the typical tissue.
+_HOT = 4
 
 
 def modality_of(image: SpatialImage) -> str | None:
@@ -47,11 +58,22 @@ def modality_of(image: SpatialImage) -> str | None:
     return _stated_modality(image) or _named_modality(image.name)
 
 
+def contrast_of(image: SpatialImage) -> str:
+    """Return the MR contrast that the name suggests, such as 'T1C', or ''."""
+    found = _CONTRAST.findall(_OTHER_SCAN.sub('', image.name.lower()))
+    word = found[-1].upper() if found else ''
+    return 'T1C' if word.startswith('T1') and word != 'T1' else word
+
+
+def is_microscopic(image: SpatialImage) -> bool:
+    return _pixel_size(image) < _MICROSCOPIC
+
+
 def stated_role(image: SpatialImage) -> str | None:
     """Return the role that the metadata settles, if it does."""
     if modality := _stated_modality(image):
         return _ROLE_OF_MODALITY[modality]
-    return 'anatomical' if _pixel_size(image) < _MICROSCOPIC else None
+    return 'anatomical' if is_microscopic(image) else None
 
 
 def declared_role(image: SpatialImage) -> str | None:
@@ -74,9 +96,12 @@ def judged_roles(
             roles.append('anatomical')
         elif modality := _named_modality(image.name):
             roles.append(_ROLE_OF_MODALITY[modality])
+        elif any(
+            re.fullmatch(_STATISTIC, w) for w in _words(image.name)
+        ) or any(_looks_like_uptake(own, other) for other in traits):
+            roles.append('functional')
         else:
-            evidence = max(_evidence(own, other) for other in traits)
-            roles.append('functional' if evidence >= 1 else 'anatomical')
+            roles.append('anatomical')
     return roles
 
 
@@ -88,8 +113,11 @@ def _stated_modality(image: SpatialImage) -> str | None:
 
 
 def _named_modality(name: str) -> str | None:
-    words = re.findall('t[12][a-z]*|[a-z]+', _OTHER_SCAN.sub('', name.lower()))
-    return _sole_match(_MODALITY_OF_WORD, words)
+    return _sole_match(_MODALITY_OF_WORD, _words(name))
+
+
+def _words(name: str) -> list[str]:
+    return re.findall('t[12][a-z]*|[a-z]+', _OTHER_SCAN.sub('', name.lower()))
 
 
 def _sole_match(patterns: dict[str, str], words: list[str]) -> str | None:
@@ -113,56 +141,45 @@ class _Traits(NamedTuple):
     """What a source is like. NaN stands for what its sample does not show."""
 
     pixel_size: float
-    has_colour: bool
     #: The share of it that is not blank.
     filled: float
     sharpness: float = np.nan
-    fine_sharpness: float = np.nan
+    #: In mm.
+    edge_width: float = np.nan
     #: Its brightest tissue over its typical tissue.
     peak: float = np.nan
 
 
 def _traits(image: SpatialImage, sample: np.ndarray) -> _Traits:
-    size = _pixel_size(image)
-    scaled = normalised(sample, bulk_range(sample))
-    planes = luma(scaled)
-    values = planes[planes > 0]
-    if not values.size:
+    size, (low, high) = _pixel_size(image), bulk_range(sample)
+    # In halves, so that no difference overflows.
+    blank = (0 if low < 0 <= high else low) / 2
+    planes = luma((sample / 2.0 - blank) / (high / 2 - low / 2))
+    known = np.isfinite(planes)
+    # A mask or a threshold draws an edge of its own.
+    shown = known & (planes != 0)
+    if not shown.any():
         # The sample may have missed the little that a threshold has left.
         missed = sample.size < image.data.size
-        return _Traits(size, False, 0 if missed else np.nan)
-    typical, brightest = typical_tissue(values)
+        return _Traits(size, 0 if missed else np.nan)
+    planes = np.where(shown, planes.clip(-1, 1), np.nan)
+    typical, brightest = typical_tissue(abs(planes[shown]))
     return _Traits(
         size,
-        sample.shape[-1] == 3 and has_colour(scaled),
-        values.size / np.isfinite(planes).sum(),
-        *sharpness(planes),
+        shown.sum() / known.sum(),
+        sharpness(planes),
+        edge_width(planes) * size,
         brightest / typical,
     )
 
 
-def _evidence(own: _Traits, other: _Traits) -> float:
-    """Return how much a source looks like uptake beside another; 1 will do."""
-    softer = own.sharpness / other.sharpness
-    coarser = own.pixel_size / other.pixel_size
-    blurred = ramp(own.sharpness, 0.28, 0.16) * (softer < 0.7)
-    # Anatomy that is stored this coarsely is sharp from one voxel to the next.
-    # A PET is not, though a brain's cortex gives it structure just above that.
-    smoother = own.fine_sharpness / other.fine_sharpness < 0.8
-    smooth_though_coarse = ramp(own.fine_sharpness, 0.26, 0.2) * max(
-        ramp(own.pixel_size, 1.4, 2) * (coarser > 1.15),
-        ramp(own.pixel_size, 3.5, 4) * smoother,
+def _looks_like_uptake(own: _Traits, other: _Traits) -> bool:
+    """Tell whether a source shows any one sign, where another does not."""
+    sparse = own.filled < min(_SPARSE, other.filled / 3)
+    coarse = own.pixel_size >= max(_COARSE, 1.15 * other.pixel_size)
+    # Smoothed anatomy is blurred too, but by far fewer millimetres.
+    blurred = own.sharpness < min(_BLURRED, 0.6 * other.sharpness) and not (
+        own.edge_width < _SOFT
     )
-    hot_spots = max(
-        ramp(own.peak / other.peak, 1.5, 2.5),
-        ramp(own.filled / (other.filled or np.nan), 0.3, 0.15),
-    )
-    return (
-        max(blurred, smooth_though_coarse)
-        + 0.4 * ramp(softer, 1.1, 0.8)
-        + 0.6 * ramp(coarser, 1.2, 2.5)
-        + 0.4 * ramp(own.pixel_size, 2.5, 4) * (coarser > 1.2)
-        # Sharp spots, as in a fluorescence channel, are not enough.
-        + (1 if np.isnan(own.sharpness) else 0.7) * hot_spots
-        + 0.5 * (own.has_colour and not other.has_colour)
-    )
+    hot = own.peak > max(_HOT, 1.5 * other.peak) and own.edge_width >= _SOFT
+    return sparse or coarse or blurred or hot

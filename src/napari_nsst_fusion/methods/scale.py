@@ -12,16 +12,10 @@ import numpy as np
 
 from ..device.kernels import Kernel, clipped, each
 from ..image import Array
-from ..options import CT_WINDOWS, Curve, Pair
-from ..statistics.tissue import in_hounsfield_units, typical_tissue
+from ..options import Curve, Pair
 
-#: The soft-tissue window gets these levels; lung and bone share the rest.
-_SOFT_TISSUE_LEVELS = (0.1, 0.7)
-#: Uptake is scaled as if this many times the typical tissue's were the most.
-#: In seven FDG scans of sarcomas that was an SUV of 6 to 11.
-_USUAL_PEAK = 14
-#: The level above which uptake is compressed.
-_KNEE = 0.6
+#: Limits that put the value 0 this high are those of a map with two signs.
+_SIGNED_FROM = 0.28
 
 
 def normalised(
@@ -75,34 +69,16 @@ def source_values(
     return limits[0] * (1 - shares) + limits[1] * shares
 
 
-def automatic_curve(
-    sample: np.ndarray, limits: Pair, *, functional: bool, is_ct: bool
-) -> Curve | None:
-    """Return the curve for a grey source, or None if a line serves it."""
-    if functional:
-        return _uptake_curve(sample, limits)
-    if in_hounsfield_units(sample, is_ct):
-        first, second = zip(
-            CT_WINDOWS['soft-tissue'], _SOFT_TISSUE_LEVELS, strict=True
-        )
-        return first, second
-    return None
+def is_signed(zero: float) -> bool:
+    """Tell by the level of the value 0 whether values below it matter."""
+    return zero > _SIGNED_FROM
 
 
-def _uptake_curve(sample: np.ndarray, limits: Pair) -> Curve | None:
-    """Scale by the typical tissue, which no bladder or brain changes."""
-    low, high = limits
-    zero = max(low, 0)
-    heights = sample[np.isfinite(sample) & (sample > zero)] - zero
-    if not heights.size:
-        return None
-    typical, _ = typical_tissue(heights)
-    # After a threshold, the faintest that is left is already a finding.
-    if heights.size < sample.size / 6 and heights.min() > typical / 4:
-        typical = float(heights.min()) / 4
-    peak = zero + _USUAL_PEAK * typical
-    knee = low + _KNEE * (peak - low)
-    return ((low, 0.0), (knee, _KNEE)) if zero < knee < peak < high else None
+def uptake_level(levels: Array, zero: float) -> Array:
+    """Return how far levels lie from that of the value 0, up to 1."""
+    if is_signed(zero):
+        return abs(levels - zero) / max(zero, 1 - zero)
+    return levels - zero
 
 
 def _knees(limits: Pair, curve: Curve) -> tuple[Pair, Pair, Pair]:
@@ -114,10 +90,11 @@ def _knees(limits: Pair, curve: Curve) -> tuple[Pair, Pair, Pair]:
     )
     slope = (top - bottom) / (end - start)
     below, above = (
-        max(slope / room - 1 / rest, 0) if room > 0 and rest > 0 else 0
+        slope / room - 1 / rest if room > 0 and rest > 0 else 0
         for room, rest in ((bottom, start), (1 - top, 1 - end))
     )
-    return (start, end), (bottom, top), (below, above)
+    # Air must be black, but a scan with nothing bright need not reach white.
+    return (start, end), (bottom, top), (below, max(above, 0))
 
 
 def _bent(shares: Array, ends: Pair, heights: Pair, bends: Pair) -> Array:

@@ -1,65 +1,125 @@
-"""A colour for each anatomical source, which shows where it is bright."""
+"""A hue for each anatomical source, which shows where it is the brightest."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy import float32 as f32
 
+from ..device.kernels import compiled
 from ..errors import FusionError, Keyword
-from ..image import SpatialImage
-from .roles import modality_of
+from .oklab import to_oklab
 
-#: Orange, blue, bluish green, reddish purple, yellow and vermilion, from Okabe
-#: and Ito (2008), "Color Universal Design". The first two differ for readers
-#: with any common colour blindness.
-_PALETTE = ('#e69f00', '#0072b2', '#009e73', '#cc79a7', '#f0e442', '#d55e00')
-
-
-def suit_tints(images: Sequence[SpatialImage]) -> bool:
-    """Tell whether there are several MR contrasts, and no other colour."""
-    modalities = [*map(modality_of, images)]
-    return (
-        modalities.count('MR') > 1
-        and len(images) <= len(_PALETTE)
-        and not {'PT', 'NM'}.intersection(modalities)
-    )
+#: Oklab's a and b.
+Chroma = tuple[float, float]
+#: Angles in Oklab: amber, blue, red, green, violet and pink. Sources of no
+#: known contrast take those that are left, in this order. The first two differ
+#: for readers with any common colour blindness.
+_HUES = {'T1': 85, 'T2': 230, 'FLAIR': 15, 'T1C': 140, 'PD': 290, '': 335}
+#: The chroma that a difference in level gives, and the most that any does.
+_CHROMA_PER_LEVEL, MOST_CHROMA = f32(0.4), f32(0.14)
+_ZERO, _ONE = f32(0), f32(1)
 
 
-def rgb_of(tint: str) -> np.ndarray:
+def tint_directions(
+    tints: Sequence[str | None],
+    functional: Sequence[bool],
+    contrasts: Sequence[str],
+) -> list[Chroma | None]:
+    """Return the chroma towards which each source pulls, if it is tinted.
+
+    Automatic tints go to the anatomical sources, if there are several. Two or
+    more tints add up to grey, so that hue shows only where sources differ.
+    """
+    found = {
+        i: _direction_of(t) for i, t in enumerate(tints) if t and t != 'auto'
+    }
+    automatic = [
+        i for i, t in enumerate(tints) if t == 'auto' and not functional[i]
+    ]
+    if len(automatic) > 1:
+        found |= _automatic_directions({i: contrasts[i] for i in automatic})
+    centre = np.mean([*found.values()], axis=0) if len(found) > 1 else 0
+    return [
+        tuple((found[i] - centre).tolist()) if i in found else None
+        for i in range(len(tints))
+    ]
+
+
+def can_tint(count: int) -> bool:
+    return 1 < count <= len(_HUES)
+
+
+def _automatic_directions(contrasts: dict[int, str]) -> dict[int, np.ndarray]:
+    if not can_tint(len(contrasts)):
+        raise FusionError(
+            Keyword('tints', 'auto'),
+            f' has {len(_HUES)} colours, and there are {len(contrasts)} '
+            'sources to tint; give a colour for each, or fewer sources.',
+        )
+    free = dict(_HUES)
+    named = {i: free.pop(c) for i, c in contrasts.items() if c and c in free}
+    left = iter(free.values())
+    hues = {i: np.radians(named.get(i) or next(left)) for i in contrasts}
+    return {i: np.array([np.cos(h), np.sin(h)]) for i, h in hues.items()}
+
+
+def _direction_of(tint: str) -> np.ndarray:
     import cmap
 
     try:
-        return np.array(cmap.Color(tint).rgba[:3], np.float32)
+        chroma = to_oklab(np.array(cmap.Color(tint).rgba[:3]))[1:]
     except (ValueError, TypeError):
         raise FusionError(
             Keyword('tints'),
             f' has the unknown colour {tint!r}; give auto, a name such as '
             'orange, or a code such as #0072b2.',
         ) from None
+    return chroma / max(np.hypot(*chroma), MOST_CHROMA)
 
 
-def tint_colours(
-    tints: Sequence[str | None], functional: Sequence[bool]
-) -> list[tuple[float, ...] | None]:
-    """Return each source's tint as RGB, or None if it has none.
+def tint_chroma(
+    levels: Sequence[np.ndarray],
+    directions: Sequence[Chroma],
+    gains: Sequence[float],
+) -> np.ndarray:
+    """Return the (2, ...) chroma for tinted sources' levels, times `gains`."""
+    shape = np.broadcast_shapes(*(own.shape for own in levels))
+    stacked = np.stack(np.broadcast_arrays(*levels), dtype=f32)
+    chroma = np.zeros((2, *shape), f32)
+    _tint(
+        chroma.reshape(2, -1),
+        stacked.reshape(len(levels), -1),
+        np.array(directions, f32),
+        np.array(gains, f32),
+    )
+    return chroma
 
-    Automatic tints go to the anatomical sources, if there are several. They
-    are shifted to add up to grey, so that hue shows only where sources differ.
-    """
-    colours = [None if t in (None, 'auto') else rgb_of(str(t)) for t in tints]
-    automatic = [
-        i for i, t in enumerate(tints) if t == 'auto' and not functional[i]
-    ]
-    if len(automatic) > len(_PALETTE):
-        raise FusionError(
-            Keyword('tints', 'auto'),
-            f' has {len(_PALETTE)} colours, and there are {len(automatic)} '
-            'sources to tint; give a colour for each, or fewer sources.',
-        )
-    if len(automatic) > 1:
-        chosen = np.array([*map(rgb_of, _PALETTE[: len(automatic)])])
-        chosen += 0.5 - chosen.mean(axis=0)
-        for i, colour in zip(automatic, chosen, strict=True):
-            colours[i] = colour
-    return [None if c is None else tuple(c.tolist()) for c in colours]
+
+@compiled
+def _tint(chroma: Any, levels: Any, directions: Any, gains: Any) -> None:
+    a, b = chroma[0], chroma[1]
+    # A source counts as the mean of the others where it is missing. As black,
+    # it would give tissue the colour of fluid or of a lesion.
+    total, count = np.zeros_like(a), np.zeros_like(a)
+    for n in range(len(levels)):
+        own, gain = levels[n], gains[n]
+        for i in range(len(a)):
+            present = own[i] == own[i]
+            total[i] += gain * own[i] if present else _ZERO
+            count[i] += _ONE if present else _ZERO
+    for n in range(len(levels)):
+        own, gain = levels[n], gains[n]
+        towards_a, towards_b = directions[n] * _CHROMA_PER_LEVEL
+        for i in range(len(a)):
+            mean = total[i] / (count[i] + f32(1e-12))
+            level = gain * own[i] if own[i] == own[i] else mean
+            a[i] += towards_a * level
+            b[i] += towards_b * level
+    for i in range(len(a)):
+        share = (a[i] * a[i] + b[i] * b[i]) / (MOST_CHROMA * MOST_CHROMA)
+        kept = _ONE / np.sqrt(_ONE + share)
+        a[i] *= kept
+        b[i] *= kept

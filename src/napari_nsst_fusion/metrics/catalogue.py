@@ -108,6 +108,25 @@ CHECKS: dict[str, Metric] = {
     ),
 }
 
+#: These need outlines. Each is a ratio to that of the best single source.
+FINDINGS: dict[str, Metric] = {
+    'finding_difference': Metric(
+        'Finding step',
+        'The colour distance from an outlined finding to the tissue around '
+        'it, over that in the best source.',
+    ),
+    'finding_contrast': Metric(
+        'Finding contrast',
+        'How far an outlined finding stands out from the variation of the '
+        'tissue around it. Over 1, it is plainer than in any one source.',
+    ),
+    'finding_dice': Metric(
+        'Finding Dice',
+        'How well colour alone picks the outlined findings out of all tissue, '
+        'over that in the best source. It is low if they look like fluid.',
+    ),
+}
+
 
 class Scores(dict[str, float]):
     """Values by metric. `reasons` says why any of them is not finite."""

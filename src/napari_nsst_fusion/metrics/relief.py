@@ -10,8 +10,8 @@ import itertools
 
 import numpy as np
 
-from ..statistics.edges import edge_ends, edge_heights
 from .retention import Fuse, fused_brightness
+from .tissue_pairs import edge_ends, edge_heights
 
 DISC_RADII, EDGE_SIGMA = (8, 20), 1.0
 _HALF_SIDE, _PROFILE_PIXELS = 64, 56

@@ -9,7 +9,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .catalogue import ALL_METRICS, CHECKS, METRICS
+from .catalogue import ALL_METRICS, CHECKS
 
 Row = Mapping[str, Any]
 _FORMULA_STARTS = ('=', '+', '-', '@')
@@ -52,28 +52,6 @@ def to_csv(rows: Sequence[Row], delimiter: str = ',') -> str:
     writer.writerows(
         [_inert(entry.get(key)) for key in keys] for entry in rows
     )
-    return text.getvalue()
-
-
-def merged_csv(
-    earlier: Sequence[Mapping[str, str]], rows: Sequence[Row], key: str
-) -> str:
-    """Add rows to those read from a CSV, replacing any with the same `key`.
-
-    Columns that were added by hand keep their cells.
-    """
-    new = list(csv.DictReader(to_csv(rows).splitlines(keepends=True)))
-    old = {entry[key]: entry for entry in earlier}
-    blank = dict.fromkeys([*METRICS, 'notes', 'warnings', 'used'], '')
-    replaced = {entry[key] for entry in new}
-    entries = [entry for entry in earlier if entry[key] not in replaced]
-    for entry in new:
-        before = old.get(entry[key], {})
-        entries.append({k: blank.get(k, before[k]) for k in before} | entry)
-    text = io.StringIO()
-    writer = csv.DictWriter(text, _keys(entries), lineterminator='\n')
-    writer.writeheader()
-    writer.writerows(entries)
     return text.getvalue()
 
 

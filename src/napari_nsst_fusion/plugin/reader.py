@@ -23,6 +23,7 @@ from .layers.conversion import (
     image_to_layer_data,
 )
 from .layers.edits import digest_of
+from .layers.masks import is_mask
 
 #: Smaller images are loaded whole, so that scrolling and rolling are instant.
 MAX_LOADED_BYTES = 512 * 2**20
@@ -87,7 +88,8 @@ def source_layers(
     """Return an image as layers, coloured so that they show through."""
     if 'c' in image.axes:
         return _channel_layers(image, coarser)
-    labels = bool(image.metadata.get('labels'))
+    if (labels := is_mask(image)) and image.data.dtype.kind == 'f':
+        image = replace(image, data=image.data.astype('uint16'))
     layer = image_to_layer_data(image, labels=labels, coarser=coarser)
     if not (labels or image.is_colour):
         if image.metadata.get('modality') in ('PT', 'NM'):

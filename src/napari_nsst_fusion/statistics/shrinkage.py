@@ -28,7 +28,7 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebpts1
 
 from ..device.arrays import library, on_gpu
-from ..device.kernels import Kernel, compiled, each, inlined
+from ..device.kernels import compiled, inlined
 from ..device.simd import SPLIT, VECTOR_LENGTH, load, looked_up, store
 from ..image import Array
 from ..transform.buffers import scratch
@@ -56,40 +56,30 @@ class MapShrinkage(NamedTuple):
     prior: StudentT
     noise: float
 
-    def apply(self, band: Array, change: Array | None = None) -> None:
-        """Shrink both parts of contiguous complex64 planes in place.
-
-        The change in their real part is added to `change`.
-        """
-        if change is not None:
-            change -= band.real
-        spline, numbers = spline_of(self, library(band)), band.reshape(-1)
+    def shrunk(self, band: Array) -> Array:
+        """Return complex64 planes with both their parts shrunk."""
+        xp, band = library(band), band.copy()
+        spline, numbers = spline_of(self, xp), band.reshape(-1)
         if on_gpu(band) or numbers.size % VECTOR_LENGTH:
-            _shrink(numbers.view(np.float32), spline)
-        else:
-            shrink_vectors(
-                numbers.view(SPLIT),
-                spline,
-                scratch(_AT_ONCE * band.itemsize).view(SPLIT),
-            )
-        if change is not None:
-            change += band.real
+            return _estimates(band.view(np.float32), spline).view(band.dtype)
+        spare = scratch(_AT_ONCE * band.itemsize).view(SPLIT)
+        shrink_vectors(numbers.view(SPLIT), spline, spare)
+        return band
 
 
-@Kernel
-def _shrink(values: Array, spline: Array) -> None:
-    centre, knee, width, linear, steps = _constants(spline)
-    for i in each(values.size):
-        u = values[i] - centre
-        place = _place(u, knee)
-        own = spline[:, np.int32(_piece(place)) % VECTOR_LENGTH]
-        x = u * _cubic(place, own[0], own[1], own[2], own[3])
-        values[i] = centre + _root(x, u, width, linear, steps)
+def _estimates(values: Array, spline: Array) -> Array:
+    """Look values up in a spline, with the formulas run as array code."""
+    centre, knee, width, linear, steps = _constants.py_func(spline)
+    u = values - centre
+    place = _place.py_func(u, knee)
+    pieces = _piece.py_func(place).astype(np.int32) % VECTOR_LENGTH
+    x = u * _cubic.py_func(place, *spline[:4, pieces])
+    return centre + _root.py_func(x, u, width, linear, steps)
 
 
 @compiled
 def shrink_vectors(numbers: Array, spline: Array, spare: Array) -> None:
-    """Like `_shrink`, whose lookups LLVM does not vectorise by itself."""
+    """Like `_estimates`, whose lookups LLVM does not vectorise by itself."""
     centre, knee, width, linear, steps = _constants(spline)
     at_once = min(len(spare), _AT_ONCE)
     # In one loop, the processor would wait for each division.

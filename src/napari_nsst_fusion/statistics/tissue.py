@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 #: More values than this tell no more.
 _ENOUGH = 2**13
@@ -10,6 +13,10 @@ _ENOUGH = 2**13
 _AIR, _GAP, _SOFT_TISSUE = (-1100, -850), (-500, -250), (-125, 125)
 #: Values under this share of the typical tissue's are air or scatter.
 _FAINTEST_TISSUE = 0.3
+#: A scalp is thinner than this many pixels.
+_THIN = 9
+#: The narrowest half of a normal distribution, in deviations.
+_IQR = 1.35
 
 
 def bulk_range(sample: np.ndarray) -> tuple[float, float]:
@@ -40,18 +47,62 @@ def typical_tissue(values: np.ndarray) -> tuple[float, float]:
     return float(typical), float(tissue[len(tissue) * 99 // 100])
 
 
-def sharpness(planes: np.ndarray) -> tuple[float, float]:
-    """Return two ratios of a (plane, y, x) sample's curvature at 1 to 4 px.
+def deep_tissue(planes: np.ndarray) -> np.ndarray:
+    """Return sorted values of the tissue in planes whose air is at 0.
 
-    The first is its growth from 1 to 2 over that from 2 to 4, in which white
-    noise cancels; it is NaN if there is only noise. The second is that at 1
-    over that at 2, which sees a finer blur. Both are 0.06 for a smooth
-    picture, and 0.5 for sharp edges. Pixels at 0 are left out, since a mask or
-    a threshold draws an edge of its own.
+    Thin parts are left out, so that a scalp has no say.
     """
-    inside = np.where(planes > 0, planes, np.nan)
-    skip = max(np.count_nonzero(planes > 0) // _ENOUGH, 1)
-    lines = [inside[:, ::skip], inside.swapaxes(1, 2)[:, ::skip]]
+    values = planes[planes > 0]
+    if not values.size:
+        return values
+    inside = planes > _FAINTEST_TISSUE * typical_tissue(values)[0]
+    deep: Any = inside
+    for _ in range(2):
+        around: Any = sliding_window_view(deep, min(_THIN, deep.shape[-1]), -1)
+        deep = around.all(axis=-1).swapaxes(1, 2)
+    rows, columns = (
+        slice((whole - part) // 2, (whole + part) // 2)
+        for whole, part in zip(planes.shape[1:], deep.shape[1:], strict=True)
+    )
+    values = planes[:, rows, columns][deep]
+    if values.size < inside.sum() / 10:
+        values = planes[inside]
+    return np.sort(_thinned(values))
+
+
+def commonest(values: np.ndarray) -> tuple[float, float]:
+    """Return the centre and spread of the bulk of sorted values.
+
+    They are those of the narrowest range that holds half of them, which fluid
+    and lesions do not move.
+    """
+    half = len(values) // 2
+    widths = values[half:] - values[: len(values) - half]
+    first = int(np.argmin(widths))
+    return float(values[first + half // 2]), float(widths[first] / _IQR)
+
+
+def edge_width(planes: np.ndarray) -> float:
+    """Return in how many pixels the steepest slopes would cross the range."""
+    steps = (
+        planes[:, 2:] - planes[:, :-2],
+        planes[..., 2:] - planes[..., :-2],
+    )
+    slopes = np.concatenate([_thinned(s[~np.isnan(s)]) for s in steps]) / 2
+    if not slopes.any():
+        return np.nan
+    low, high = np.percentile(_thinned(planes[~np.isnan(planes)]), (0.5, 99.5))
+    return float((high - low) / (np.percentile(abs(slopes), 99.5) or np.nan))
+
+
+def sharpness(planes: np.ndarray) -> float:
+    """Return 0.06 for smooth (plane, y, x) patches, and 0.5 for sharp edges.
+
+    That is how much their curvature grows from a step of 1 px to 2, over its
+    growth from 2 to 4. White noise cancels in it, and noise alone gives NaN.
+    """
+    skip = max(np.count_nonzero(~np.isnan(planes)) // _ENOUGH, 1)
+    lines = [planes[:, ::skip], planes.swapaxes(1, 2)[:, ::skip]]
     energies = []
     for step in (1, 2, 4):
         slopes = (line[..., step:] - line[..., :-step] for line in lines)
@@ -60,12 +111,12 @@ def sharpness(planes: np.ndarray) -> tuple[float, float]:
         )
         bends = bends[~np.isnan(bends)]
         if bends.size < 32:
-            return np.nan, np.nan
+            return np.nan
         energies.append(float(np.mean(bends**2)))
     near, middle, far = energies
     if far - middle <= 4 * middle / np.sqrt(bends.size) + 1e-10:
-        return np.nan, np.nan
-    return max((middle - near) / (far - middle), 0.06), near / middle
+        return np.nan
+    return max((middle - near) / (far - middle), 0.06)
 
 
 def in_hounsfield_units(sample: np.ndarray, is_ct: bool = False) -> bool:

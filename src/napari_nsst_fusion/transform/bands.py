@@ -37,6 +37,13 @@ def planes_of(spectra: Array, window: Window) -> Array:
     return planes
 
 
+def band_of(spectra: Array, window: Window) -> Array:
+    """Return the complex band of `spectra` under `window`."""
+    band = complex_buffer(spectra.shape, library(spectra))
+    analyse(spectra, window, band)
+    return band
+
+
 def analyse(spectra: Array, window: Window, band: Array) -> None:
     """Fill `band` with the coefficients of `spectra` under `window`."""
     window.fft.analyse(spectra, band)
@@ -49,10 +56,5 @@ def synthesise(band: Array, window: Window, spectra: Array) -> None:
 
 def blurred(planes: Array, sigma: float) -> Array:
     """Return real planes under a periodic Gaussian blur."""
-    shape, xp = planes.shape[-2:], library(planes)
-    return filtered(planes, gaussian_window(shape, sigma, xp))
-
-
-def filtered(planes: Array, window: Window) -> Array:
-    """Return the part of real planes that a real band carries."""
+    window = gaussian_window(planes.shape[-2:], sigma, library(planes))
     return planes_of(spectra_of(planes, window), window)

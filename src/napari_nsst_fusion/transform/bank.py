@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -32,8 +31,6 @@ class Bank:
 
     #: Passes everything, which turns planes into spectra and back.
     whole: Window
-    #: Does the same for real planes, with half the rows of their spectra.
-    half: Window
     lowpass: Window
     #: Synthesises from real planes what their low band would give.
     lowpass_twice: Window
@@ -67,32 +64,10 @@ def filter_bank(
     twice = (low * counted_rows(shape)) ** 2
     return Bank(
         window_of(np.ones(shape), xp),
-        window_of(np.ones(shape) * counted_rows(shape) ** 2, xp),
         window_of(low, xp),
         window_of(twice, xp),
         bands,
     )
-
-
-@lru_cache(maxsize=12)
-def summing_windows(
-    shape: tuple[int, int], directions: tuple[int, ...], xp: Any
-) -> list[Window]:
-    """Return what synthesises real planes from sums of bands' real parts.
-
-    One sum is of the finest scale, and one of any others. That takes two FFTs
-    in place of one for each band, and is exact for bands that are unchanged.
-    Only the rows that `Bank.half` reads are given.
-    """
-    windows: list[Window] = []
-    for _, bands in itertools.groupby(
-        band_powers(shape, directions), lambda band: band[0] > 0
-    ):
-        powers = [power for _, power in bands]
-        wanted, given = _even(sum(powers)), _even(sum(map(np.sqrt, powers)))
-        response = (counted_rows(shape) > 0) * wanted / np.maximum(given, 1e-9)
-        windows.insert(0, window_of(response**2, xp))
-    return windows
 
 
 @lru_cache(maxsize=12)
@@ -108,11 +83,6 @@ def counted_rows(shape: tuple[int, int]) -> np.ndarray:
     """Let half the rows of a real plane's spectrum stand for the others."""
     rows = np.arange(shape[0])[:, None]
     return 1.0 + np.sign(-rows % shape[0] - rows)
-
-
-def _even(response: Any) -> np.ndarray:
-    """Return what a window does to the real part of a band."""
-    return (response + np.roll(response[::-1, ::-1], 1, (0, 1))) / 2
 
 
 def amplitudes(power: np.ndarray) -> np.ndarray:

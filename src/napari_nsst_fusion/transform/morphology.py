@@ -11,17 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from ..device.kernels import (
-    Kernel,
-    Routine,
-    clipped,
-    each,
-    inlined,
-    larger,
-    smaller,
-)
+from ..device.kernels import clipped, compiled, inlined, larger, smaller
 from ..image import Array
 
+_OFFSETS = (abs(np.arange(-6, 7)) + 1) // 2
+#: Opening with it removes the peaks and ridges that are under 13 px wide.
+OCTAGON = _OFFSETS[:, None] + _OFFSETS <= 4
 #: Of the square that a diamond widens to an octagon 13 px across.
 _REACH = 2
 #: The difference between two levels.
@@ -42,7 +37,7 @@ def octagons(width: int) -> Any:
     )
 
 
-@Routine
+@compiled
 def open_and_close(levels: Array, planes: Array, steps: Any) -> None:
     """Fill four rows of int16 `levels`, from which `top_hats` reads.
 
@@ -82,25 +77,25 @@ def top_hats(levels: Array, i: int) -> Any:
     return larger(peak, zero) * LEVEL, larger(valley, zero) * LEVEL
 
 
-@Kernel
+@compiled
 def _round(levels: Array, planes: Array) -> None:
-    for i in each(levels.size):
+    for i in range(levels.size):
         level = planes[i] / LEVEL + np.float32(2**14 + 0.5)
         level = clipped(level, np.float32(0), np.float32(2**16 - 1))
         levels[i] = np.int32(level) - 2**15
 
 
-@Kernel
+@compiled
 def _extreme(out: Array, values: Array, steps: Steps, least: bool) -> None:
     # Two loops, as LLVM would take both extremes in one.
     if least:
-        for i in each(out.size):
+        for i in range(out.size):
             found = values[i]
             for n in range(1, len(steps)):
                 found = smaller(found, values[np.uintp(i) + steps[n]])
             out[i] = found
     else:
-        for i in each(out.size):
+        for i in range(out.size):
             found = values[i]
             for n in range(1, len(steps)):
                 found = larger(found, values[np.uintp(i) + steps[n]])

@@ -180,7 +180,7 @@ def steady_fusion(
 ) -> Callable[[Sequence[Array]], Array]:
     """Return a fusion that keeps what it finds from the first sources given.
 
-    A check can then change a source without moving roles, noise or the lead.
+    A check can then change a source without moving roles or noise.
     It repeats no warning about the recipe.
     """
     first: list[Plan] = []

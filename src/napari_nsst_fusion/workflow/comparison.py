@@ -31,10 +31,10 @@ from ..statistics.ranges import automatic_limits
 from .inputs import in_suv, source_images, visible_part
 from .matching import matched, reordered
 from .mosaic.composites import composites, share_no_voxel
-from .plan import completed_limits
+from .plan import completed_limits, plan
 from .result import FusionResult
 from .run import on_unit_scale
-from .stacks import has_depth
+from .stacks import are_tiles, has_depth
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +109,12 @@ class Comparison:
     def unit_sources(self) -> list[Array]:
         """Return the sources in 0..1, each with a last axis of channels."""
         return list(map(_to_unit, self._with_channels(), self._scales()))
+
+    def unit_fused(self) -> Array:
+        """Return the fused image in 0..1, with a last axis of channels."""
+        scale = checked_scale(self.fused, self.data_range[-1], 'the result')
+        unit = _to_unit(self.fused, scale)
+        return unit if unit.ndim > len(self.axes) else unit[..., None]
 
     def controls(self) -> dict[str, Comparison]:
         """Return the same sources, fused in each of the simplest ways."""
@@ -211,7 +217,9 @@ def compare_images(
     recipe = stored_recipe(fused)
     if recipe.suv:
         sources = in_suv(sources)
-    if stack_axis is not None or len(sources) == 1:
+    if recipe.stack_axis is not None and are_tiles(sources):
+        sources = plan(sources, recipe).sources
+    elif stack_axis is not None or len(sources) == 1:
         sources = _slices_under(fused, sources, stack_axis, recipe)
     count, images = len(sources), [*sources, fused]
     names = array_names(count)

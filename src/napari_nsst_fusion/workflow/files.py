@@ -123,9 +123,10 @@ def score_file(
         metadata = stored.metadata | {'recipe': recipe.to_dict()}
         stored = replace(stored, metadata=metadata)
         return compare_images(images, stored).score()
-    return compare_result(
-        replace(result, image=storable(result.image))
-    ).score()
+    comparison = compare_result(replace(result, image=storable(result.image)))
+    if result.image.is_colour and io.read(path).data.dtype == 'uint8':
+        comparison = comparison.at_8_bits()
+    return comparison.score()
 
 
 def fits_in_memory(*images: SpatialImage) -> bool:

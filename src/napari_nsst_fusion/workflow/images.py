@@ -49,7 +49,7 @@ def fuse_images(
     >>> from napari_nsst_fusion.plugin.phantom import head_phantom
     >>> t1, t2, ct, pet = head_phantom(spacing=6)
     >>> result = fuse_images([t1, pet])
-    >>> result.image.shape == t1.shape, result.recipe.roles
+    >>> result.image.shape == (*t1.shape, 3), result.recipe.roles
     (True, ('anatomical', 'functional'))
     """
     with execution(workers=workers, scheduler=scheduler):

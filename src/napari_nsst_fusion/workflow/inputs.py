@@ -13,6 +13,7 @@ import numpy as np
 
 from ..device.arrays import on_gpu
 from ..errors import FusionError, Keyword
+from ..geometry.alignment import lay_out
 from ..image import Array, SpatialImage, as_sliceable
 from ..io.formats.dicom.patients import PATIENT_KEY, same_patient
 from ..io.formats.dicom.suv import can_convert_to_suv, to_suv
@@ -218,6 +219,15 @@ def visible_part(image: SpatialImage, label: str) -> SpatialImage:
             )
     kind = np.promote_types(image.data.dtype, np.float32)
     return replace(image, data=np.where(shown, colours.astype(kind), np.nan))
+
+
+def in_own_planes(image: SpatialImage) -> Array:
+    """Return an image as (..., y, x, channel), with its finest plane last."""
+    return with_channel_axis(lay_out([image]).on_grid(image, None), image)
+
+
+def with_channel_axis(array: Array, image: SpatialImage) -> Array:
+    return array if image.is_colour else sliced(array, (..., None))
 
 
 def _is_long_double(array: Array) -> bool:

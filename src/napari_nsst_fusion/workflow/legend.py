@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..methods import method_for
 from ..methods.colour import has_colour
+from ..methods.oklab import painted
 from ..methods.scale import normalised, source_values
+from ..methods.tints import MOST_CHROMA, tint_directions
 from ..options import Curve, Pair
 from ..recipe import Recipe
 from .arrays import steady_fusion
@@ -17,6 +20,8 @@ from .arrays import steady_fusion
 NO_DATA = (24, 40, 72)
 #: Soft tissue in a CT, and much the same in an MR.
 _NEUTRAL_LEVEL = 0.4
+#: The grey that the key to tints is as light as.
+_SWATCH_LEVEL = 0.65
 _LOOK = ('rule', 'lowpass', 'colour', 'colormap')
 #: As a share of a colour bar's length.
 _LEAST_TICK_GAP = 0.15
@@ -56,9 +61,40 @@ def uptake_bars(recipe: Recipe) -> dict[int, ColourBar]:
     bars = {
         index: colour_bar(recipe, index)
         for index, role in enumerate(roles)
-        if role == 'functional' and tints[index] in (None, 'auto')
+        if role == 'functional'
+        and tints[index] in (None, 'auto')
+        and not recipe.grey
     }
     return {i: bar for i, bar in bars.items() if has_colour(bar.colours)}
+
+
+def tint_swatches(recipe: Recipe) -> dict[int, ColourBar]:
+    """Return, by source, the hue that a result has where it is the brightest.
+
+    Examples
+    --------
+    >>> swatches = tint_swatches(Recipe(tints=['red', None, 'blue']))
+    >>> {n: int(bar.colours.argmax()) for n, bar in swatches.items()}
+    {0: 0, 2: 2}
+    """
+    count = max(len(recipe.roles or ()), len(recipe.tints or ()))
+    kinds = recipe.made_for.kinds if recipe.made_for else [''] * count
+    directions = tint_directions(
+        recipe.per_source('tints', count),
+        [role == 'functional' for role in recipe.per_source('roles', count)],
+        [kind.partition(' ')[2] for kind in kinds],
+    )
+    grey = np.full(1, _SWATCH_LEVEL)
+    return {
+        index: swatch(painted(grey, MOST_CHROMA * np.array(own)[:, None])[0])
+        for index, own in enumerate(directions)
+        if own and not recipe.grey and 'tints' in method_for(recipe).options
+    }
+
+
+def swatch(colour: np.ndarray) -> ColourBar:
+    """Return a bar of one colour, with no ticks."""
+    return ColourBar(colour[None], np.empty(0), np.empty(0))
 
 
 def ramp_bar(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import itertools
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,12 +12,11 @@ from ..errors import FusionError, Keyword
 from ..geometry.placement import source_labels
 from ..image import SpatialImage, corners_of
 from ..lazy.sampling import sample_patches
-from ..methods.roles import judged_roles, modality_of, stated_role
+from ..methods.roles import contrast_of, judged_roles, modality_of, stated_role
 from ..options import OPTIONS
 from ..recipe import MadeFor, Recipe
 from ..statistics.tissue import in_hounsfield_units
-from .inputs import visible_part
-from .survey import in_own_planes
+from .inputs import in_own_planes, visible_part
 
 #: More sources than this are frames or tiles, which go by their position.
 MAX_MATCHED_SOURCES = 16
@@ -27,7 +25,6 @@ _NAMES = {
     'functional': 'a PET or SPECT',
     'anatomical': 'an MR or a picture',
 }
-_CONTRAST = re.compile(r'(?<![a-z])(flair|t1|t2|pd)', re.IGNORECASE)
 
 
 def described(
@@ -183,8 +180,7 @@ def _kind(image: SpatialImage, sample: np.ndarray, role: str | None) -> str:
         return role
     if modality_of(image) == 'CT' or in_hounsfield_units(sample):
         return 'CT'
-    contrasts = [word.upper() for word in _CONTRAST.findall(image.name)]
-    return ' '.join(['anatomical', *contrasts[-1:]])
+    return f'anatomical {contrast_of(image)}'.strip()
 
 
 def _digest(image: SpatialImage, sample: np.ndarray) -> str:

@@ -83,7 +83,8 @@ class Original:
                 shown = _is_inside(places, self.result)
                 if shown.any():
                     heights = values[*found[shown].T]
-                    top = heights.argmax()
+                    tops = np.flatnonzero(heights == heights.max())
+                    top = tops[len(tops) // 2]
                     best = Peak(float(heights[top]), places[shown][top])
                     break
         return best

@@ -24,6 +24,7 @@ from ..methods.roles import stated_role
 from ..options import CONSENTS, OPTIONS, Pair
 from ..recipe import MadeFor, Recipe
 from ..statistics.ranges import automatic_limits
+from .appearance import unscaled
 from .coverage import Coverage, CoverageSurvey, coverage_notes
 from .exposure import with_matched_exposure
 from .inputs import (
@@ -57,7 +58,7 @@ from .survey import Roles, survey
 _STACK = ('stack_axis', 'stack_range')
 #: The options that a value found from the voxels depends on.
 _DEPENDS_ON = {
-    'limits': ('rule', 'suv', *_STACK),
+    'limits': ('rule', 'suv', *_STACK, 'roles', 'auto_curves'),
     'roles': ('rule', 'suv', *_STACK, 'roles'),
     'transforms': (
         'registration',
@@ -187,23 +188,21 @@ def plan(images: Any, recipe: Recipe, *, bare: bool = False) -> Plan:
     cropping = CoverageSurvey(alignment, peaks='roles' in method.options)
     limits = _limits(start, alignment, cropping, bare)
 
-    unbent = _open_curves(method, sources)
+    to_scale = unscaled(method, sources)
     wants_roles = method.needs_roles or (
         'roles' in method.options and not bare
     )
-    roles = _stated_roles(start) if wants_roles or unbent else ()
+    roles = _stated_roles(start) if wants_roles or to_scale else ()
     recorded = not bare and can_match(recipe, len(sources))
     windowed = [] if method.keeps_units else given_limits(recipe, len(sources))
     inspected = range(len(sources)) if recorded and not known else windowed
-    passes, roles, curves, stored = survey(
-        alignment, method, limits, roles, unbent, inspected
+    passes, roles, surveyed, stored = survey(
+        alignment, method, limits, roles, to_scale, inspected, bare=bare
     )
     resolved, coverage = recipe, cropping.finish(roles) if not bare else ()
     if not bare:
         found = {'roles': roles} if roles else {}
-        resolved = _placed(recipe, alignment.layout).resolved(
-            limits=limits, curves=curves, **found
-        )
+        resolved = _placed(surveyed, alignment.layout).resolved(**found)
     if recorded:
         judged = None if any(recipe.roles or ()) else roles
         resolved = resolved.belonging_to(
@@ -369,21 +368,6 @@ def completed_limits(
         automatic_limits([*unset.values()], numbers=[*unset], riders=riders)
     )
     return tuple(pair or next(found) for pair in given)
-
-
-def _open_curves(method: Method, sources: Sequence[SpatialImage]) -> list[int]:
-    """Return which sources may get a curve; given limits stay linear."""
-    recipe = method.recipe
-    if not (recipe.auto_curves and 'curves' in method.options):
-        return []
-    return [
-        i
-        for i, (limits, curve) in enumerate(recipe.scales(len(sources)))
-        if not curve
-        and (not limits or f'limits.{i}' in recipe.automatic)
-        and sources[i].length('s') == 1
-        and sources[i].data.dtype not in (np.uint8, bool)
-    ]
 
 
 def _check_resampling(image: SpatialImage, limits: Pair, number: int) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 from typing import Any
 
@@ -48,6 +48,8 @@ class FusionResult:
         From 0, where no plane stands out, to 1.
     coverage : tuple of Coverage
         How much of each source was used: its `used` runs from 0 to 1.
+    inputs : tuple of SpatialImage
+        The sources on their own grids, with their own values.
 
     Examples
     --------
@@ -67,6 +69,7 @@ class FusionResult:
     height_map: SpatialImage | None = None
     height_confidence: SpatialImage | None = None
     coverage: tuple[Coverage, ...] = ()
+    inputs: tuple[SpatialImage, ...] = field(default=(), repr=False)
 
     def warn(self) -> None:
         """Issue the notes to whoever called the calling function."""

@@ -6,7 +6,7 @@ A check fuses again, so it runs on a bounded sample of the scaled sources.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 
 import numpy as np
@@ -14,9 +14,11 @@ import numpy as np
 from ..lazy.execution import report
 from ..lazy.sampling import sample_patches
 from ..methods import method_for
+from ..methods.automatic_scale import CT_CURVE
 from ..methods.colour import luma
 from ..metrics import Scores, relief, retention
 from ..metrics.catalogue import CHECKS
+from ..options import Curve
 from ..recipe import Recipe
 from .arrays import steady_fusion
 from .comparison import Comparison, controls_for
@@ -46,6 +48,8 @@ def checks_of(
         recipe = recipe.replace(limits=(0, 1), plane_axes=(-2, -1))
         if 'roles' in names:
             recipe = recipe.replace(roles=roles)
+        if 'curves' in method_for(made).options:
+            recipe = recipe.replace(curves=_contrast_curves(made, roles))
         methods[ITSELF] = steady_fusion(recipe)
         # What it finds in the sources themselves holds for every check.
         methods[ITSELF](sources)
@@ -56,6 +60,19 @@ def checks_of(
         report('Checking', 0.0)
         found[name] = _checked(sources, roles, method, keys)
     return found
+
+
+def _contrast_curves(
+    recipe: Recipe, roles: Sequence[str]
+) -> list[Curve | None]:
+    """Return lines that mark MR contrasts, and leave their levels alone."""
+    curves = recipe.per_source('curves', len(roles))
+    return [
+        ((0, 0), (1, 1))
+        if curve and curve != CT_CURVE and role == 'anatomical'
+        else None
+        for curve, role in zip(curves, roles, strict=True)
+    ]
 
 
 def undefined(keys: Collection[str], reason: str) -> Scores:

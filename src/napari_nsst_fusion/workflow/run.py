@@ -87,6 +87,7 @@ def run(
         else None,
         plan.notes,
         coverage=plan.coverage,
+        inputs=tuple(plan.sources),
         **heights,
     )
 

@@ -1,4 +1,4 @@
-"""Settling roles, curves and noise, from one sample of the sources."""
+"""Settling roles, scales, colour and noise, from one sample of the sources."""
 
 from __future__ import annotations
 
@@ -9,19 +9,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry.alignment import Alignment, Layout, lay_out
+from ..geometry.alignment import Alignment, Layout
 from ..geometry.orientation import nearest_orientation
 from ..image import Array, SpatialImage
-from ..lazy.memory import as_dask, sliced
+from ..lazy.memory import as_dask
 from ..lazy.sampling import sample_patches
-from ..methods.base import Method, Sample, Source
+from ..methods.base import Method, Sample
 from ..methods.colour import luma
-from ..methods.roles import judged_roles, modality_of
-from ..methods.scale import automatic_curve
-from ..methods.tints import tint_colours
-from ..options import Curve, Pair
+from ..methods.roles import judged_roles
+from ..options import Pair
 from ..recipe import Recipe
 from ..statistics.noise import NoiseSample, white_noise
+from .appearance import (
+    described_sources,
+    may_colour,
+    with_automatic_colour,
+    with_automatic_scales,
+)
+from .inputs import in_own_planes, with_channel_axis
 
 #: The axis of an aligned (..., y, x, channel) array across its planes.
 NORMAL = -4
@@ -39,7 +44,8 @@ class Survey(NamedTuple):
     #: The surveyed method, by the axis that is normal to its planes.
     passes: dict[int, Method]
     roles: Roles
-    curves: list[Curve | None]
+    #: The method's, with the scales and the colour filled in.
+    recipe: Recipe
     #: Patches of some sources, `in_own_planes` and in their own units.
     stored: dict[int, np.ndarray]
 
@@ -49,19 +55,25 @@ def survey(
     method: Method,
     limits: Sequence[Pair],
     roles: Roles,
-    unbent: Sequence[int],
+    unscaled: Sequence[int],
     inspected: Sequence[int] = (),
+    *,
+    bare: bool = False,
 ) -> Survey:
-    """Judge the roles that are None, and find curves for `unbent` sources.
+    """Judge the roles that are None, and find scales for `unscaled` sources.
 
     The `inspected` sources are sampled as stored, for the caller.
     """
-    layout, count = alignment.layout, len(limits)
+    layout, count, recipe = alignment.layout, len(limits), method.recipe
+    colouring = not bare and may_colour(method, layout.images)
     noisy = alignment.resampled if method.needs_noise else ()
     wanted = [
         i
-        for i in range(count)
-        if None in roles or i in (*unbent, *noisy, *inspected)
+        for i, curve in enumerate(recipe.per_source('curves', count))
+        if None in roles
+        or colouring
+        or curve
+        or i in (*unscaled, *noisy, *inspected)
     ]
     aligned, stored = _patches(alignment, method, wanted)
     if None in roles:
@@ -69,19 +81,15 @@ def survey(
         roles = [role or own for role, own in zip(roles, judged, strict=True)]
 
     functional = [role == 'functional' for role in roles] or [False] * count
-    found = [
-        automatic_curve(
-            stored[i],
-            limits[i],
-            functional=functional[i],
-            is_ct=modality_of(layout.images[i]) == 'CT',
+    recipe = with_automatic_scales(
+        recipe, layout.images, functional, stored, limits, unscaled
+    )
+    if colouring:
+        recipe = with_automatic_colour(
+            recipe, layout.images, functional, stored
         )
-        if i in unbent
-        else None
-        for i in range(count)
-    ]
-    recipe = method.recipe.resolved(limits=limits, curves=found)
-    sources = _described(recipe, functional)
+    method = replace(method, recipe=recipe)
+    sources = described_sources(recipe, layout.images, functional, stored)
 
     def scaled(i: int, patches: np.ndarray) -> np.ndarray:
         return patches if method.keeps_units else sources[i].levels(patches)
@@ -102,34 +110,12 @@ def survey(
     }
     settled = method.settle(sources, [*samples.values()])
     passes = {n: method.survey(settled, own) for n, own in samples.items()}
-    return Survey(passes, roles, found, stored)
+    return Survey(passes, roles, recipe, stored)
 
 
 def turned(array: Array, normal: int) -> Array:
     """Swap the axis `normal` with the one across the planes."""
     return array if normal == NORMAL else array.swapaxes(NORMAL, normal)
-
-
-def in_own_planes(image: SpatialImage) -> Array:
-    """Return an image as (..., y, x, channel), with its finest plane last."""
-    return _with_channel_axis(lay_out([image]).on_grid(image, None), image)
-
-
-def _described(recipe: Recipe, functional: Sequence[bool]) -> list[Source]:
-    count = len(functional)
-    weights = [weight or 1 for weight in recipe.per_source('weights', count)]
-    tints = tint_colours(recipe.per_source('tints', count), functional)
-    return [
-        Source(
-            i,
-            limits,
-            functional[i],
-            weights[i] / max(weights),
-            curve=curve,
-            tint=tints[i],
-        )
-        for i, (limits, curve) in enumerate(recipe.scales(count))
-    ]
 
 
 def _normals(layout: Layout, three_plane: bool) -> list[int]:
@@ -176,13 +162,9 @@ def _resampled_noise(layout: Layout, index: int, level: float) -> NoiseSample:
     orientation = nearest_orientation(image)
     noise = orientation.undo(_white_noise_like(orientation.apply(image)))
     resampled = layout.resampled(noise, layout.transforms[index])
-    ((patches,),) = sample_patches([_with_channel_axis(resampled, image)])
+    ((patches,),) = sample_patches([with_channel_axis(resampled, image)])
     planes = level * patches[..., 0]
     return NoiseSample(planes, np.isfinite(planes))
-
-
-def _with_channel_axis(array: Array, image: SpatialImage) -> Array:
-    return array if image.is_colour else sliced(array, (..., None))
 
 
 def _white_noise_like(image: SpatialImage) -> SpatialImage:

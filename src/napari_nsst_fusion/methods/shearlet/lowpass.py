@@ -7,81 +7,35 @@ and is 1 for the source that counts most in each pixel.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from functools import reduce
 
-import numpy as np
+from numpy import float32 as f32
 
-from ...device.arrays import library
-from ...device.kernels import Kernel, Routine, each, larger, unmasked
-from ...image import Array
-from ...transform.buffers import work_array
+from ...device.arrays import Array, library
+from ...device.kernels import formula
 from ..base import Source
+from ..scale import is_signed
 
-_ONE, _TINY = np.float32(1), 1e-30
+TINY = f32(1e-30)
 #: How far 'blend' leans from the mean to the maximum in dark and middle greys.
-_LEAN = 0.6
-#: The share of a source that leads fully.
-_LEAD_SHARE = 0.8
-#: Bright anatomy is dimmed this much, to leave room for uptake.
-_HEADROOM = 0.15
-_UPTAKE = 0.7
-#: Uptake that has a colour map needs less brightness, which leaves room for
-#: that colour and for the anatomy. The most is then just white over white.
-_COLOURED_UPTAKE = 0.5
+_LEAN = f32(0.6)
+#: The most that uptake adds to black anatomy, and how much less over white.
+_UPTAKE, _SCREENING = f32(0.6), f32(0.7)
+#: White anatomy is dimmed this much, to leave room for uptake.
+_HEADROOM = f32(0.15)
+_ONE = f32(1)
 
 
 def mean_lowpass(
     lows: Array, weights: Array, sources: Sequence[Source]
 ) -> Array:
-    return _mean_and_most(lows, weights)[0]
+    return _total(_weighted(lows, weights)) / (weights.sum(axis=0) + TINY)
 
 
 def max_lowpass(
     lows: Array, weights: Array, sources: Sequence[Source]
 ) -> Array:
-    return _mean_and_most(lows, weights)[1]
-
-
-def _mean_and_most(lows: Array, weights: Array) -> Array:
-    xp, count = library(lows), len(lows)
-    found = work_array((2, *lows.shape[1:]), np.float32, xp)
-    if weights.size > count:
-        weights = xp.broadcast_to(weights, lows.shape)
-    maps = (
-        xp.ascontiguousarray(own, np.float32).reshape(count, -1)
-        for own in (lows, weights)
-    )
-    _pool(
-        found.reshape(2, -1),
-        *maps,
-        weights.sum(axis=0, dtype=np.float32).ravel(),
-    )
-    return found
-
-
-@Routine
-def _pool(found: Array, lows: Array, weights: Array, total: Array) -> None:
-    for i in range(len(lows)):
-        _add_source(found[0], found[1], lows[i], weights[i], total, i == 0)
-
-
-@Kernel
-def _add_source(
-    mean: Array,
-    most: Array,
-    values: Array,
-    weights: Array,
-    total: Array,
-    first: bool,
-) -> None:
-    weight, whole = weights[0], total[0]
-    for i in each(mean.size):
-        if total.size > 1:
-            weight, whole = weights[i], total[i]
-        own = values[i] * weight
-        part = own / (whole + np.float32(_TINY))
-        mean[i] = part if first else mean[i] + part
-        most[i] = own if first else unmasked(larger(most[i], own))
+    return reduce(library(lows).maximum, _weighted(lows, weights))
 
 
 def blend_lowpass(
@@ -89,77 +43,46 @@ def blend_lowpass(
 ) -> Array:
     """Lean to the brightest among like sources; screen uptake over anatomy."""
     if len({source.functional for source in sources}) == 1:
-        return _blend_alike(lows, weights, sources)
-    anatomy, anatomy_weight = _blend_role(
-        lows, weights, sources, functional=False
-    )
-    uptake, uptake_weight = _blend_role(
-        lows, weights, sources, functional=True
-    )
-    # Limits that reach below 0 must not make "no uptake" glow.
-    zero = max(s.zero for s in sources if s.functional)
-    in_colour = any(s.is_mapped for s in sources)
-    gain = _COLOURED_UPTAKE if in_colour else _UPTAKE
-    xp = library(lows)
-    screened = xp.empty(anatomy.shape, np.float32)
-    _screen(
-        screened.reshape(-1),
-        anatomy.ravel(),
-        uptake.ravel(),
-        np.float32(zero),
-        np.float32(gain),
-    )
-    shared = xp.minimum(anatomy_weight, uptake_weight)
-    if (shared == 1).all():
-        return screened
-    alone = anatomy * (anatomy_weight - shared)
-    return shared * screened + alone + uptake * (uptake_weight - shared)
+        mean = mean_lowpass(lows, weights, sources)
+        return _leaning(mean, max_lowpass(lows, weights, sources))
+    anatomy, of_anatomy = _of_role(lows, weights, sources, functional=False)
+    uptake, _ = _of_role(lows, weights, sources, functional=True)
+    # Where there is no anatomy, uptake has all the room.
+    uptake = uptake * (_ONE - (_ONE - _UPTAKE) * of_anatomy)
+    # A signed map is told by hue alone, and leaves the anatomy as it is.
+    dims = any(s.functional and not is_signed(s.zero) for s in sources)
+    return _screened(anatomy, uptake, _HEADROOM * dims)
 
 
-@Kernel
-def _screen(
-    out: Array, anatomy: Array, uptake: Array, zero: Any, gain: Any
-) -> None:
-    for i in each(out.size):
-        dimmed = anatomy[i] * (_ONE - np.float32(_HEADROOM) * anatomy[i])
-        room = _ONE - np.float32(_UPTAKE) * anatomy[i]
-        out[i] = dimmed + gain * (uptake[i] - zero) * room
+@formula
+def _leaning(mean: Array, most: Array) -> Array:
+    # White stays white, as bone must.
+    return most - (_ONE - _LEAN) * (_ONE - most**4) * (most - mean)
 
 
-def _blend_alike(
-    lows: Array, weights: Array, sources: Sequence[Source]
-) -> Array:
-    xp = library(lows)
-    blend, most = _mean_and_most(lows, weights)
-    led = most
-    if lead := max(source.lead for source in sources):
-        rest = (1 - _LEAD_SHARE) / (len(sources) - 1)
-        shares = [_LEAD_SHARE if source.lead else rest for source in sources]
-        tilt = xp.asarray(shares, np.float32).reshape(-1, *[1] * most.ndim)
-        led = mean_lowpass(lows, weights * tilt, sources)
-    _lean(blend.reshape(-1), most.ravel(), led.ravel(), np.float32(lead))
-    return blend
+@formula
+def _screened(anatomy: Array, uptake: Array, headroom: Array) -> Array:
+    dimmed = anatomy * (_ONE - headroom * anatomy)
+    return dimmed + uptake * (_ONE - _SCREENING * anatomy)
 
 
-@Kernel
-def _lean(means: Array, maxima: Array, led: Array, lead: Any) -> None:
-    for i in each(means.size):
-        most = maxima[i]
-        # White stays white, as bone must.
-        room = _ONE - (most * most) * (most * most)
-        blend = most - np.float32(1 - _LEAN) * room * (most - means[i])
-        means[i] = blend + lead * (led[i] - blend)
-
-
-def _blend_role(
+def _of_role(
     lows: Array, weights: Array, sources: Sequence[Source], *, functional: bool
 ) -> tuple[Array, Array]:
-    """Return the blend of one role's sources, and the weight of that role."""
+    """Return the weighted blend of one role's sources, and its weight."""
     chosen = [i for i, s in enumerate(sources) if s.functional == functional]
-    if len(chosen) == 1:
-        return lows[chosen[0]], weights[chosen[0]]
     most = weights[chosen].max(axis=0)
+    if len(chosen) == 1:
+        return _weighted(lows[chosen[0]], most), most
     alike = [sources[i] for i in chosen]
-    return blend_lowpass(
-        lows[chosen], weights[chosen] / (most + _TINY), alike
-    ), most
+    blend = blend_lowpass(lows[chosen], weights[chosen] / (most + TINY), alike)
+    return blend * most, most
+
+
+def _weighted(lows: Array, weights: Array) -> Array:
+    return lows if (weights == 1).all() else lows * weights
+
+
+def _total(lows: Array) -> Array:
+    # Quicker than a sum across the first axis.
+    return reduce(library(lows).add, lows)

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from ...device.arrays import library
 from ...errors import Keyword
 from ...image import Array
 from ...lazy.execution import report, side_by_side
@@ -17,15 +16,14 @@ from ...statistics.noise import NoiseSample
 from ...transform.borders import Margins, reach, without_margins
 from ..base import Method, Sample, Source
 from ..colour import (
-    colour_table,
     coloured,
     fused_channels,
     gains_colour,
     has_colour,
-    luma,
     with_added_colour,
 )
-from .lead import with_lead
+from ..colour_maps import colour_table
+from .lowpass import blend_lowpass
 from .planes import fuse_planes
 from .rules import DetailRule
 
@@ -40,19 +38,12 @@ class Shearlet(Method):
     """Denoises each band, and chooses its detail by a rule."""
 
     options = frozenset(
-        {'directions', 'lowpass', 'denoise', 'noise_model', 'colour'}
-        | {
-            'colormap',
-            'limits',
-            'auto_curves',
-            'curves',
-            'roles',
-            'weights',
-            'tints',
-        }
+        {'directions', 'lowpass', 'denoise', 'noise_model', 'weights'}
+        | {'colour', 'colormap', 'tints', 'auto_colour', 'grey'}
+        | {'limits', 'auto_curves', 'curves', 'roles'}
     )
 
-    rule: type[DetailRule]
+    rule: DetailRule
     lowpass: Callable[..., Array]
 
     def __post_init__(self) -> None:
@@ -81,11 +72,13 @@ class Shearlet(Method):
         )
 
     @property
+    def blends_by_role(self) -> bool:
+        return self.lowpass is blend_lowpass
+
+    @property
     def needs_roles(self) -> bool:
         recipe = self.recipe
-        return recipe.lowpass == 'blend' or bool(
-            recipe.colormap or recipe.tints
-        )
+        return self.blends_by_role or bool(recipe.colormap or recipe.tints)
 
     @property
     def needs_noise(self) -> bool:
@@ -93,10 +86,14 @@ class Shearlet(Method):
 
     @property
     def adds_colour(self) -> bool | None:
+        if self.recipe.grey:
+            return False
         roles = set(self.recipe.roles or [None])
         if any(self.recipe.tints or ()):
             return roles == {'anatomical'} or None
-        if not self.recipe.colormap or roles == {'anatomical'}:
+        if not self.recipe.colormap:
+            return None if self.recipe.auto_colour else False
+        if roles == {'anatomical'}:
             return False
         return 'functional' in roles or None
 
@@ -108,11 +105,7 @@ class Shearlet(Method):
             mean = float(np.nansum(sample.patches)) / sample.patches.size
             return -round(mean, 4), sample.checksum()
 
-        ordered = sorted(sources, key=precedence)
-        if self.recipe.lowpass != 'blend':
-            return ordered
-        greys = [[luma(p[s.index].patches) for s in ordered] for p in passes]
-        return with_lead(ordered, greys)
+        return sorted(sources, key=precedence)
 
     def survey(
         self, sources: Sequence[Source], samples: Mapping[int, Sample]
@@ -138,6 +131,9 @@ class Shearlet(Method):
             idle['noise_model'] = ['denoising is off']
         if not self.needs_roles:
             idle['roles'] = ['only the blend low band and colour use them']
+        if self.recipe.grey:
+            reason = ['the result is to be grey']
+            return idle | {'colormap': reason, 'tints': reason}
         if any(source.has_colour for source in self.sources):
             reason = ['a source has colours of its own']
             return idle | {'colormap': reason, 'tints': reason}
@@ -151,12 +147,13 @@ class Shearlet(Method):
         return idle
 
     def channels(self, counts: Sequence[int]) -> int:
+        if self.recipe.grey:
+            return 1
         return 3 if gains_colour(self) else max(counts)
 
     def fuse_block(
         self, blocks: Sequence[Array], margins: Margins, labelled: bool
     ) -> Array:
-        xp = library(blocks[0])
         scaled = [
             source.levels(block)
             for block, source in zip(blocks, self.sources, strict=True)
@@ -165,7 +162,7 @@ class Shearlet(Method):
         interiors = [block[without_margins(margins)] for block in scaled]
         shape = np.broadcast_shapes(*(block.shape[:3] for block in interiors))
         supplied = (
-            xp.zeros((len(blocks), *shape), np.float32) if labelled else None
+            np.zeros((len(blocks), *shape), np.float32) if labelled else None
         )
         fused = [
             fuse_planes(
@@ -178,19 +175,19 @@ class Shearlet(Method):
             for channel in range(max(map(len, channels)))
         ]
         joined = (
-            fused[0][..., None] if len(fused) == 1 else xp.stack(fused, -1)
+            fused[0][..., None] if len(fused) == 1 else np.stack(fused, -1)
         )
         result = coloured(joined, scaled, self, margins)
         if supplied is None:
             return result
         for share, block in zip(supplied, interiors, strict=True):
-            share *= ~xp.isnan(block).any(axis=-1)
+            share *= ~np.isnan(block).any(axis=-1)
         # Quicker than an argmax across the first axis.
-        labels, most = xp.zeros_like(supplied[0]), np.float32(1e-7)
+        labels, most = np.zeros_like(supplied[0]), np.float32(1e-7)
         for share, source in zip(supplied, self.sources, strict=True):
             labels += (share > most) * (source.index + 1 - labels)
-            most = xp.maximum(most, share)
-        return xp.concatenate([result, labels[..., None]], -1)
+            most = np.maximum(most, share)
+        return np.concatenate([result, labels[..., None]], -1)
 
     def _denoiser(
         self, planes: np.ndarray, noise: NoiseSample | None

@@ -1,125 +1,64 @@
-"""How the sources' detail coefficients become one.
-
-A rule is made for one stack of planes. Its `choose` takes a band of every
-source, (source, plane, y, x), and leaves the fused band in the first.
-"""
+"""How the sources' detail coefficients become one."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from ...device.kernels import Kernel, each, larger, unmasked
+from ...device.arrays import Array, library
 from ...errors import FusionError
-from ...image import Array
-from ...transform.energy import energy, number_at
-from ..base import Source
 
+#: Takes one band of every source, (source, plane, y, x), and its scale counted
+#: from the finest. Returns the fused band.
+Choice = Callable[[Array, int], Array]
 #: A later source must be this much stronger to win. Otherwise rounding would
 #: decide between an image and its negative, in streaks.
 TIE_MARGIN = np.float32(1.001)
 
 
-class DetailRule:
-    """What a rule must do, and what it may ask for."""
+class DetailRule(NamedTuple):
+    """A choice among bands, and what it needs of the method."""
 
+    choose: Choice
     #: Pixels of neighbours that it needs, however few scales there are.
-    halo = 0
+    halo: int = 0
     #: The most pixels that it needs mirrored at a plane's own border.
-    border = 32
-    #: Scales, counted from the finest, that it is shown before choosing.
-    #: Each band is made as it asks for the next.
-    guide_scales: tuple[int, ...] = ()
-    #: Whether the low-band rule is applied to the pixels, for `on_base`.
-    has_base = False
-
-    def __init__(
-        self, guide_bands: Iterable[Array], sources: Sequence[Source] = ()
-    ) -> None:
-        self.sources = sources
-
-    def choose(self, bands: Array, scale: int) -> None:
-        raise NotImplementedError
-
-    def on_base(
-        self,
-        detail: Array,
-        base: Array,
-        low_band: Array,
-        planes: Array,
-        weights: Array,
-    ) -> Array:
-        """Return the fused planes, if the rule `has_base`.
-
-        `detail` is the sum of the chosen bands. `base` is what the low-band
-        rule makes of the sources' denoised `planes` and their `weights`, and
-        `low_band` is its low band.
-        """
-        return low_band + detail
+    border: int = 32
+    #: Whether its detail goes on a blend of the pixels, not of the low bands.
+    on_base: bool = False
 
 
-class EnergyMax(DetailRule):
-    """Real and imaginary parts each come from their strongest source."""
-
-    def choose(self, bands: Array, scale: int) -> None:
-        best, *others = _parts(bands)
-        for other in others:
-            keep_stronger_part(best, other)
-
-
-class AbsoluteMax(DetailRule):
-    """The whole coefficient comes from the strongest source."""
-
-    def choose(self, bands: Array, scale: int) -> None:
-        best, *others = bands.reshape(len(bands), -1)
-        for other in others:
-            _keep_stronger_number(best, other)
+def absolute_max(bands: Array, scale: int) -> Array:
+    """Take the whole coefficient from the strongest source."""
+    best = bands[0]
+    for other in bands[1:]:
+        wins = abs(other) > TIE_MARGIN * abs(best)
+        best = library(bands).where(wins, other, best)
+    return best
 
 
-def rule_of_function(
-    name: str, function: Callable[[Array, int], Array], pixels: int
-) -> type[DetailRule]:
-    """Return a rule that calls `function`, with a halo of `pixels`."""
-
-    class FunctionRule(DetailRule):
-        halo = pixels
-
-        def choose(self, bands: Array, scale: int) -> None:
-            fused = function(bands, scale)
-            if np.shape(fused) != bands.shape[1:]:
-                raise FusionError(
-                    f'The rule {name!r} returned shape {np.shape(fused)} for '
-                    f'bands of {bands.shape}; return one (plane, y, x) band.'
-                )
-            bands[0] = fused
-
-    return FunctionRule
+def energy_max(bands: Array, scale: int) -> Array:
+    """Take real and imaginary parts each from their strongest source."""
+    return absolute_max(bands.view(np.float32), scale).view(np.complex64)
 
 
-def _parts(bands: Array) -> Array:
-    return bands.reshape(len(bands), -1).view(np.float32)
+ABSOLUTE_MAX = DetailRule(absolute_max)
+ENERGY_MAX = DetailRule(energy_max)
+GUIDED = DetailRule(absolute_max, halo=32, border=16, on_base=True)
 
 
-@Kernel
-def keep_stronger_part(best: Array, other: Array) -> None:
-    for i in each(best.size):
-        old, new = best[i], other[i]
-        best[i] = unmasked(new if abs(new) > TIE_MARGIN * abs(old) else old)
+def rule_of_function(name: str, function: Choice, halo: int) -> DetailRule:
+    """Return a rule that calls a user's `function`, and checks its answer."""
 
+    def choose(bands: Array, scale: int) -> Array:
+        fused = function(bands, scale)
+        if np.shape(fused) != bands.shape[1:]:
+            raise FusionError(
+                f'The rule {name!r} returned shape {np.shape(fused)} for '
+                f'bands of {bands.shape}; return one (plane, y, x) band.'
+            )
+        return library(bands).asarray(fused, np.complex64)
 
-@Kernel
-def _keep_stronger_number(best: Array, other: Array) -> None:
-    for i in each(best.size):
-        old, new = best[i], other[i]
-        wins = energy(new) > TIE_MARGIN * TIE_MARGIN * energy(old)
-        best[i] = new if wins else old
-
-
-@Kernel
-def credit(total: Array, own: Array, chosen: Array) -> None:
-    """Add as much of the chosen energy as one source explains."""
-    for i in each(total.size):
-        fused = number_at(chosen, i)
-        explained = energy(fused) - energy(fused - number_at(own, i))
-        total[i] += larger(explained, np.float32(0))
+    return DetailRule(choose, halo)

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from ...device.kernels import compiled, inlined, pasted
+from ...device.kernels import compiled, inlined
 from ...device.simd import (
     SPLIT,
     VECTOR_LENGTH,
@@ -181,15 +181,6 @@ def real_fft2(
             _put_pair(panel, strips[0], height, middle, x)
         spectrum = spectra[i].view(SPLIT)
         forward_rows(middle, strips, across, panel, spectrum, adding)
-
-
-@pasted
-def real_filter(
-    planes: Any, filtered: Any, spectra: Any, tables: Tables, room: Any
-) -> None:
-    """Apply a window twice, by way of the spare `spectra`."""
-    real_fft2(spectra, planes, tables, room, np.bool_(False))
-    real_ifft2(spectra, filtered, tables, room)
 
 
 @compiled

@@ -16,10 +16,9 @@ from ...geometry import sections as cutting
 from ...geometry.orientation import frame_axes
 from ...geometry.sections import PICTURE_PLANES, SCAN_PLANES, Section
 from ...image import SpatialImage, corners_of
-from ...lazy.execution import compute
 from ...methods import method_for
 from ...methods.colour import has_colour
-from ..measuring import at_frame, is_projection
+from ..measuring import is_projection, originals
 from ..outputs import PathName
 from ..result import FusionResult
 from .panels import Key, Look, channel_keys, colour_keys, look_of, source_key
@@ -258,27 +257,25 @@ def _crossing(
 
 
 def _hottest(result: FusionResult, frame: Mapping[str, int]) -> list[float]:
-    """Return a voxel at the peak; of many that are clipped, a central one."""
-    roles = zip(result.sources, result.recipe.roles or (), strict=False)
+    """Return the place of the highest uptake that the result shows."""
+    roles = zip(result.inputs, result.recipe.roles or (), strict=False)
     uptake = [
-        s for s, role in roles if role == 'functional' and not s.is_colour
+        index
+        for index, (source, role) in enumerate(roles)
+        if role == 'functional' and not source.is_colour
     ]
     if not uptake:
         raise FusionError(
             Keyword('point', 'hottest'),
             ' needs a grey PET or SPECT among the sources; give x, y and z.',
         )
-    source = at_frame(uptake[0], frame)
-    levels = np.nan_to_num(source.data)
-    at_peak = levels == compute(levels.max(), stage='Searching')[0]
-    voxel = [0, 0, 0]
-    for axis in range(at_peak.ndim):
-        others = tuple(range(1, at_peak.ndim))
-        (counts,) = compute(at_peak.sum(axis=others), stage='Searching')
-        most = np.flatnonzero(counts == counts.max())
-        voxel[axis] = int(most[len(most) // 2])
-        at_peak = at_peak[voxel[axis]]
-    return list(source.affine @ (*voxel, 1))[:3]
+    source = originals(result.image, result.inputs, result.recipe)[uptake[0]]
+    if (peak := source.at_frame(frame).hottest()) is None:
+        raise FusionError(
+            Keyword('point', 'hottest'),
+            ' finds no uptake within the result; give x, y and z.',
+        )
+    return list(result.image.affine @ (*peak.voxel, 1))[:3]
 
 
 def _source_look(

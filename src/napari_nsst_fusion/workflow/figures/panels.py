@@ -10,9 +10,15 @@ import numpy as np
 from ...image import SpatialImage
 from ...io.channels import per_channel
 from ...methods import method_for
-from ...methods.tints import rgb_of, tint_colours
 from ...options import Pair
-from ..legend import NO_DATA, ColourBar, ramp_bar, uptake_bars
+from ..legend import (
+    NO_DATA,
+    ColourBar,
+    ramp_bar,
+    swatch,
+    tint_swatches,
+    uptake_bars,
+)
 from ..result import FusionResult
 
 _CHANNEL_COLOURS = ('00FF00', 'FF00FF', '00FFFF', 'FFFF00', 'FF0000', '0000FF')
@@ -76,7 +82,7 @@ def look_of(
     codes = per_channel(image, 'channel_colours')
     if len(set(filter(None, codes))) < count:
         codes = np.resize(_CHANNEL_COLOURS, count).tolist()
-    colours = np.array([rgb_of(f'#{code}') for code in codes])
+    colours = np.array([[*bytes.fromhex(code)] for code in codes]) / 255
     return Look(np.array(ranges, float), colours)
 
 
@@ -107,7 +113,7 @@ def channel_keys(
     ]
     shown = zip(titles[channel or 0 :], *look, strict=False)
     if not method_for(result.recipe).keeps_units:
-        keys = [Key(title, _swatch(colour)) for title, _, colour in shown]
+        keys = [Key(title, swatch(colour)) for title, _, colour in shown]
         return keys if len(keys) > 1 else []
     units = image.metadata.get('value_units')
     return [
@@ -119,10 +125,7 @@ def channel_keys(
 def colour_keys(result: FusionResult, names: Sequence[str]) -> list[Key]:
     """Return the keys to the colour map and the tints of a colour result."""
     recipe, sources = result.recipe, dict(enumerate(result.sources))
-    limits, roles, tints = (
-        recipe.per_source(name, len(names))
-        for name in ('limits', 'roles', 'tints')
-    )
+    limits = recipe.per_source('limits', len(names))
     keys = [
         Key.up_to(
             f'fused: {_with_units(names[i], sources.get(i))}',
@@ -132,18 +135,10 @@ def colour_keys(result: FusionResult, names: Sequence[str]) -> list[Key]:
         for i, bar in uptake_bars(recipe).items()
         if not (i in sources and sources[i].is_colour)
     ]
-    if 'tints' not in method_for(recipe).options:
-        return keys
-    colours = tint_colours(tints, [role == 'functional' for role in roles])
     return keys + [
-        Key(f'fused: more {name}', _swatch(np.array(colour)))
-        for name, colour in zip(names, colours, strict=True)
-        if colour
+        Key(f'fused: more {names[index]}', bar)
+        for index, bar in tint_swatches(recipe).items()
     ]
-
-
-def _swatch(colour: np.ndarray) -> ColourBar:
-    return ColourBar(colour[None], np.empty(0), np.empty(0))
 
 
 def _with_units(name: str, source: SpatialImage | None) -> str:

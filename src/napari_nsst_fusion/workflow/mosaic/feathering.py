@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,12 +75,16 @@ class Feathering:
             )
         ]
 
-        @cache
+        # Not functools.cache, which a graph that is to resume cannot pickle.
+        cut: dict[Any, list[Array]] = {}
+
         def pieces(spans: Any) -> list[Array]:
-            return [
-                in_spans(part, _clipped(spans, box))
-                for part, box in zip(parts, boxes, strict=True)
-            ]
+            if spans not in cut:
+                cut[spans] = [
+                    in_spans(part, _clipped(spans, box))
+                    for part, box in zip(parts, boxes, strict=True)
+                ]
+            return cut[spans]
 
         def sheet(number: int, spans: Spans) -> Array:
             inputs = pieces(outer := _widened(spans, shape))

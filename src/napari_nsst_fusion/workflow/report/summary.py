@@ -10,7 +10,7 @@ import numpy as np
 from ...image import SpatialImage
 from ...methods import method_for
 from ..inputs import in_suv
-from ..legend import ColourBar, ramp_bar, uptake_bars
+from ..legend import ColourBar, ramp_bar, tint_swatches, uptake_bars
 from ..result import FusionResult
 from .pictures import pictures
 
@@ -78,6 +78,8 @@ def _bars(
             f'{names[i]} {units[min(i, len(units) - 1)]}': bar
             for i, bar in uptake_bars(recipe).items()
             if not result.sources[i].is_colour
+        } | {
+            f'more {names[i]}': bar for i, bar in tint_swatches(recipe).items()
         }
     if not method_for(recipe).keeps_units:
         return {}

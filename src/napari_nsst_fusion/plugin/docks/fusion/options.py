@@ -16,7 +16,6 @@ from ....errors import FusionError
 from ....io.channels import per_channel
 from ....io.formats.dicom.suv import can_convert_to_suv
 from ....methods import Method, method_for
-from ....methods.tints import suit_tints
 from ....options import COMMON_OPTIONS, CONSENTS, OPTIONS, PRESETS, Option
 from ....recipe import Recipe
 from ....workflow.inputs import is_pet
@@ -31,16 +30,15 @@ from ...layers.conversion import Snapshot
 from ...qt.widgets import Choice, Fold, Form, column, wrapped
 from .slice_range import SliceRange
 
-COLORMAPS = ('inferno', 'hot', 'magma', 'viridis', 'turbo', 'jet', 'green')
+COLORMAPS = ('inferno', 'hot', 'magma', 'viridis', 'turbo', 'green', 'bwr')
 
 _ALIGNMENT = (
     *('registration', 'reference', 'grid'),
     *('accept_frames', 'accept_patients'),
 )
-_FOR_MR = 'for MR contrasts'
 _STACK = ('stack_axis', 'stack_range', 'focus_channel')
-_UP_FRONT = ('suv', 'preset', 'colormap', 'tints', *_STACK)
-_COLOURING = ('colormap', 'tints')
+_UP_FRONT = ('suv', 'preset', 'colormap', 'tints', 'grey', *_STACK)
+_COLOURING = ('colormap', 'tints', 'grey')
 #: Chosen among the sources or their axes, by name rather than by number.
 _FROM_SOURCES = ('reference', 'plane_axes', *_STACK)
 _LABELS = {
@@ -55,12 +53,14 @@ _LABELS = {
     'grid': 'Extent',
     'accept_frames': 'Accept different frames of reference',
     'accept_patients': 'Accept different patients',
-    'auto_curves': 'Compress automatic ranges',
+    'auto_curves': 'Scale each scan by its tissue',
+    'auto_colour': 'Colour scans by default',
+    'grey': 'Grey result',
     'three_plane': 'Fuse in all three planes',
 }
 _HELP = {
     'focus_channel': 'Each channel may find its own focus, or one may decide '
-    'for all, which keeps them at one depth.',
+    'for all, so that they take their detail from the same planes.',
     'reference': 'The source whose grid the result takes; auto is the finest.',
     'plane_axes': 'The slices that are fused; auto takes those with the '
     'finest pixels.',
@@ -95,7 +95,6 @@ class OptionPanel(QWidget):
             if not in_rows and name != 'channel_axis':
                 self._add(name, OPTIONS[name])
         self._rows: list[Any] = []
-        self._are_mr_contrasts = False
         self._was_stack = False
         #: What a preset that was chosen for a stack has replaced.
         self._displaced: dict[str, Any] = {}
@@ -103,8 +102,8 @@ class OptionPanel(QWidget):
         #: For each option of `_FOR_THESE_SOURCES`, its value, and the layers
         #: that were the sources when it was chosen.
         self._chosen: dict[str, tuple[Any, frozenset[Hashable]]] = {}
-        self._set(Recipe(colormap=COLORMAPS[0]).options())
-        self['tints'], self['registration'] = _FOR_MR, None
+        self._set(Recipe().options())
+        self['registration'] = None
         self.widgets['preset'].changed.connect(self._on_preset)
 
     def __getitem__(self, name: str) -> Any:
@@ -174,8 +173,6 @@ class OptionPanel(QWidget):
     def options(self) -> dict[str, Any]:
         values = {name: self[name] for name in self.widgets}
         values['reference'] = self.reference
-        if values['tints'] == _FOR_MR:
-            values['tints'] = ('auto',) if self._are_mr_contrasts else None
         for name in set(_COLOURING) - self.method.options:
             values[name] = None
         return values
@@ -245,9 +242,6 @@ class OptionPanel(QWidget):
         for name in self.widgets.keys() - COMMON_OPTIONS - {*_STACK}:
             form = self.front if name in _UP_FRONT else self.details.form
             form.show_row(self.widgets[name], name in method.options)
-        self._are_mr_contrasts = len(sources) > 1 and suit_tints(
-            [source.image for source in sources]
-        )
         grids = {
             f'{n}: {row.layer.name}': row for n, row in enumerate(rows, 1)
         }
@@ -325,9 +319,9 @@ class OptionPanel(QWidget):
         widget: Widget
         if name == 'colormap':
             maps = {colormap: colormap for colormap in COLORMAPS}
-            widget = Choice(maps | {'none (grey)': None}, tooltip)
+            widget = Choice({'auto': None} | maps, tooltip)
         elif name == 'tints':
-            tints = {_FOR_MR: _FOR_MR, 'always': ('auto',), 'none': None}
+            tints = {'auto': None, 'always': ('auto',)}
             widget = Choice(tints, tooltip)
         elif name == 'stack_range':
             widget = SliceRange()

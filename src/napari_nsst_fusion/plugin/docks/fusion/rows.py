@@ -10,8 +10,10 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
 from ....errors import FusionError
+from ....image import SpatialImage
 from ....io.formats.dicom.suv import is_suv
 from ....recipe import Recipe
+from ....workflow.appearance import is_scan
 from ....workflow.inputs import is_pet
 from ....workflow.stacks import are_tiles
 from ...layers.channels import are_channels
@@ -21,6 +23,7 @@ from ...layers.conversion import (
     layers_to_images,
     snapshots,
 )
+from ...layers.masks import is_mask
 from ...qt.watching import WatchingDock
 from ...qt.widgets import button, column, side_by_side
 from .row import SourceRow
@@ -59,7 +62,8 @@ class SourceRows(QWidget):
             top = [i for i in selected if i in images] or visible or images
             channels = _with_tiles(_with_channels(top[-1:], images), images)
             images = visible if len(visible) > 1 else images
-            selected = images if _are_frames(images) else images[-2:]
+            together = _are_frames(images) or _are_scans(images)
+            selected = images if together else images[-2:]
             selected = channels if len(channels) > 1 else selected
         self.use(selected)
         events = dock.viewer.layers.events
@@ -252,15 +256,34 @@ class SourceRows(QWidget):
                 free[0].set_layer(layer)
             elif (
                 layer.source.path
-                and _are_frames([*used, layer])
                 and len(used) > 1
+                and (
+                    _are_frames([*used, layer])
+                    or (_are_scans([*used, layer]) and not self._has_result())
+                )
             ):
                 self._arrange([*self.rows, self._new(layer)])
         self.offer_layers()
 
 
 def _is_original(layer: Any) -> bool:
-    return not {MADE_KEY, 'recipe'} & layer.metadata.keys()
+    """Tell a layer that is neither a result nor a mask."""
+    if {MADE_KEY, 'recipe'} & layer.metadata.keys():
+        return False
+    return not any(map(is_mask, _images_of([layer])))
+
+
+def _are_scans(layers: Sequence[Any]) -> bool:
+    images = _images_of(layers)
+    return bool(images) and all(map(is_scan, images))
+
+
+def _images_of(layers: Sequence[Any]) -> list[SpatialImage]:
+    try:
+        return [layers_to_images([layer])[0] for layer in layers]
+    except FusionError:
+        # It is reported once the layer is a source.
+        return []
 
 
 def _are_channels(layers: Sequence[Any]) -> bool:

@@ -47,6 +47,8 @@ class MetricsDock(WatchingDock):
         self._colours = itertools.cycle(COLOURS)
         self._view: Any = None
         self._shown_part = ''
+        #: The Labels layer whose findings are scored.
+        self._outlines: Any = None
         self._scoring: tuple[Run, str] | None = None
         self.runner = Runner(self)
         self.runner.progressed.connect(self._on_progress)
@@ -199,7 +201,8 @@ class MetricsDock(WatchingDock):
         for run in self.runs:
             if event.source in run.sources:
                 run.checks = {}
-            if event.source in (run.layer, *run.sources, self.region.chosen):
+            masks = self.region.chosen, self._outlines
+            if event.source in (run.layer, *run.sources, *masks):
                 self._rescore(run)
 
     def _rescore_all(self, *_: Any) -> None:
@@ -240,6 +243,15 @@ class MetricsDock(WatchingDock):
         if chosen is not None and chosen not in regions:
             chosen = None
             self._rescore_all()
+        drawn = [
+            layer
+            for layer in (*regions, chosen)
+            if isinstance(layer, Labels)
+            and (layer is chosen or 'recipe' not in layer.metadata)
+        ]
+        if (outlines := drawn[-1] if drawn else None) is not self._outlines:
+            self._outlines = outlines
+            self._rescore_all()
         named = {layer.name: layer for layer in regions}
         self.region.offer({_EVERYWHERE: None} | named, chosen)
 
@@ -265,7 +277,9 @@ class MetricsDock(WatchingDock):
             return
         run, part = job
         try:
-            scoring = Scoring(run, self.region.chosen, self.viewer.dims)
+            scoring = Scoring(
+                run, self.region.chosen, self._outlines, self.viewer.dims
+            )
         except FusionError as error:
             self._on_failure(str(error))
             return

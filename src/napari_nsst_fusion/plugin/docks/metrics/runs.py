@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +11,10 @@ import numpy as np
 from ....errors import FusionError
 from ....image import SpatialImage
 from ....metrics import Scores
-from ....metrics.catalogue import CHECKS
+from ....metrics.catalogue import CHECKS, FINDINGS
 from ....options import OPTIONS
 from ....recipe import Recipe
+from ....workflow.findings_kept import findings_of
 from ....workflow.plane_numbers import plane_numbers, stepping_axes
 from ....workflow.result_checks import ITSELF, checks_of, undefined
 from ...layers.conversion import FUSION_KEY, Snapshot, snapshots
@@ -94,13 +95,16 @@ class Run:
 class Scoring:
     """A run as it is now, safe to score in another thread."""
 
-    def __init__(self, run: Run, region: Any, dims: Any) -> None:
-        labels = [region] if hasattr(region, 'selected_label') else []
+    def __init__(
+        self, run: Run, region: Any, outlines: Any, dims: Any
+    ) -> None:
+        """`outlines` is a Labels layer of findings, and may be the region."""
+        labels = [] if outlines is None else [outlines]
         self._fused, *others = snapshots([run.layer, *run.sources, *labels])
+        self._outlines = others.pop().image if labels else None
         self._mask: Callable[[], SpatialImage | None] = lambda: None
-        if labels:
-            image = others.pop().image
-            self._mask = lambda: image
+        if region is outlines:
+            self._mask = lambda: self._outlines
         elif region is not None:
             self._mask = shapes_mask(region, run.layer, self._fused, dims)
         self._sources = [source.image for source in others] or run.found
@@ -117,11 +121,13 @@ class Scoring:
         }
         numbers = _plane_numbers(comparison, self._fused)
         stepping = stepping_axes(numbers)
+        pooled = {name: each.pooled for name, each in scores.items()}
+        whole = self._checked(comparison, pooled)
+        if self._outlines is not None:
+            findings = self._findings(whole)
+            whole = {n: findings[n].joined(own) for n, own in whole.items()}
         return Scored(
-            self._checked(
-                comparison,
-                {name: each.pooled for name, each in scores.items()},
-            ),
+            whole,
             slices={name: [*each.values()] for name, each in scores.items()},
             plane_numbers=numbers,
             across=stepping[-1] if stepping else None,
@@ -141,6 +147,14 @@ class Scoring:
         scores = {n: each.score() for n, each in _with_controls(plane).items()}
         return Scored(self._checked(comparison, scores))
 
+    def _findings(self, names: Iterable[str]) -> dict[str, Scores]:
+        try:
+            outlined = self._compare(None, self._outlines)
+            return findings_of(outlined, outlined.controls())
+        except FusionError as error:
+            # The other scores still hold.
+            return dict.fromkeys(names, undefined(FINDINGS, str(error)))
+
     def _checked(
         self, comparison: Comparison, scores: dict[str, Scores]
     ) -> dict[str, Scores]:
@@ -154,10 +168,14 @@ class Scoring:
 
     def _comparison(self, plane_axes: Any) -> Comparison:
         if plane_axes not in self._comparisons:
-            self._comparisons[plane_axes] = self._compare(plane_axes)
+            self._comparisons[plane_axes] = self._compare(
+                plane_axes, self._mask()
+            )
         return self._comparisons[plane_axes]
 
-    def _compare(self, plane_axes: Any) -> Comparison:
+    def _compare(
+        self, plane_axes: Any, mask: SpatialImage | None
+    ) -> Comparison:
         from ....workflow.comparison import compare_images, compare_result
 
         fused, result = self._fused.image, self._result
@@ -166,7 +184,7 @@ class Scoring:
                 self._sources,
                 fused,
                 data_range=None if 'recipe' in fused.metadata else 'own',
-                mask=self._mask(),
+                mask=mask,
                 plane_axes=plane_axes,
             )
         if fused.shape != result.image.shape:
@@ -187,7 +205,7 @@ class Scoring:
                 plane_axes=plane_axes or result.recipe.plane_axes
             ),
         )
-        return compare_result(result, mask=self._mask())
+        return compare_result(result, mask=mask)
 
 
 def _with_controls(comparison: Comparison) -> dict[str, Comparison]:

@@ -16,7 +16,7 @@ from qtpy.QtWidgets import (
 )
 
 from ....metrics import METRICS, Scores, table
-from ....metrics.catalogue import CHECKS
+from ....metrics.catalogue import CHECKS, FINDINGS
 from ...qt.widgets import make_compact, wrapped
 
 _LABEL_HELP = {
@@ -29,7 +29,7 @@ _LABEL_HELP = {
 }
 #: The settings of a row that is a control.
 CONTROL = 'control'
-_SCORES = CHECKS | METRICS
+_SCORES = FINDINGS | CHECKS | METRICS
 COLUMNS = ('layer', *_SCORES, 'settings', 'sources')
 _BEST = QColor(0, 163, 122, 80)
 _MAX_COLUMN_WIDTH = 190
@@ -99,6 +99,9 @@ class ScoreTable(QTableWidget):
                 cell.setData(_ROW, number)
                 self.setItem(number, column, cell)
         self.setSortingEnabled(True)
+        for key in FINDINGS:
+            outlined = any(key in (row.scores or ()) for row in rows)
+            self.setColumnHidden(COLUMNS.index(key), not outlined)
         self._fit_columns()
 
     def exported(self, delimiter: str = ',', selected: bool = False) -> str:
@@ -148,7 +151,7 @@ def _score_cell(row: Row, key: str, rivals: list[Row]) -> _Cell:
     cell.setTextAlignment(
         Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
     )
-    value = math.nan if row.scores is None else row.scores[key]
+    value = math.nan if row.scores is None else row.scores.get(key, math.nan)
     cell.setData(_ORDER, -math.inf if math.isnan(value) else value)
     if row.scores is None:
         cell.setToolTip(wrapped(row.error or 'Not scored yet.'))
@@ -157,9 +160,9 @@ def _score_cell(row: Row, key: str, rivals: list[Row]) -> _Cell:
     cell.setText('–' if math.isnan(value) else f'{value:.{digits}f}')
     cell.setToolTip(wrapped(row.scores.reasons.get(key, f'{value:.6g}')))
     # The usual metrics reward copying a source, which a control does best.
-    if key not in CHECKS:
+    if key in METRICS:
         rivals = [rival for rival in rivals if rival.settings != CONTROL]
-    values = [r.scores[key] for r in rivals if r.scores]
+    values = [r.scores.get(key, math.nan) for r in rivals if r.scores]
     values = [round(each, 3) for each in values if not math.isnan(each)]
     best = max if _SCORES[key].higher_is_better else min
     if (

@@ -10,7 +10,7 @@ from qtpy.QtGui import QImage, QPainter
 from qtpy.QtWidgets import QSizePolicy, QWidget
 
 from ....io.formats.dicom.suv import SUV_UNITS
-from ....workflow.legend import ColourBar, uptake_bars
+from ....workflow.legend import ColourBar, tint_swatches, uptake_bars
 from ...layers.contrast import contrast_limits
 from ...layers.readout import Readout, number, range_ends
 from ...qt.widgets import wrapped
@@ -24,8 +24,10 @@ def bars_of(readout: Readout) -> list[tuple[str, ColourBar]]:
     This fuses, and so may have to wait for kernels to compile.
     """
     recipe, bars = readout.recipe, []
-    if not (readout.image.is_colour and recipe.limits and readout.functional):
+    if not (readout.image.is_colour and recipe.limits):
         return []
+    # A result that was saved in 8 bits runs to 255.
+    white = contrast_limits(readout.image)[1]
     for index, bar in uptake_bars(recipe).items():
         name, units = f'Source {index + 1}', SUV_UNITS * recipe.suv
         if readout.sources:
@@ -35,11 +37,13 @@ def bars_of(readout: Readout) -> list[tuple[str, ColourBar]]:
                 continue
         limits = recipe.per_source('limits', len(recipe.roles or ()))
         low, high = range_ends(limits[index])
-        # A result that was saved in 8 bits runs to 255.
-        white = contrast_limits(readout.image)[1]
-        bar = bar._replace(colours=white * bar.colours)
         bars.append((f'{name}: {low} to {high} {units}'.rstrip(), bar))
-    return bars
+    for index, bar in tint_swatches(recipe).items():
+        name = f'source {index + 1}'
+        if readout.sources:
+            name = readout.sources[index].image.name
+        bars.append((f'Brighter in {name}', bar))
+    return [(t, bar._replace(colours=white * bar.colours)) for t, bar in bars]
 
 
 class ColourBars(QWidget):
@@ -53,8 +57,9 @@ class ColourBars(QWidget):
         )
         self.setToolTip(
             wrapped(
-                'The colour of uptake over soft tissue. Darker or brighter '
-                'anatomy shades it; the cursor gives the exact value.'
+                'The colour of uptake over soft tissue, or the hue where a '
+                'scan is the brightest. Anatomy shades it; the cursor gives '
+                'the exact value.'
             )
         )
         self.hide()
@@ -65,13 +70,14 @@ class ColourBars(QWidget):
             colours = np.interp(bar.colours, layer.contrast_limits, (0, 1))
             shown = ColourBar(colours**layer.gamma, bar.ticks, bar.positions)
             self.bars.append((title, shown))
-        self.setFixedHeight(len(bars) * self._row_height)
+        self.setFixedHeight(sum(self._height_of(bar) for _, bar in bars))
         self.setVisible(bool(bars))
         self.update()
 
-    @property
-    def _row_height(self) -> int:
-        return 2 * self.fontMetrics().height() + _BAR_HEIGHT + _TICK_LENGTH
+    def _height_of(self, bar: ColourBar) -> int:
+        line = self.fontMetrics().height()
+        below = line if len(bar.ticks) else 0
+        return line + _BAR_HEIGHT + _TICK_LENGTH + below
 
     def paintEvent(self, event: Any) -> None:
         painter, font = QPainter(self), self.fontMetrics()
@@ -92,5 +98,5 @@ class ColourBars(QWidget):
                 painter.drawText(
                     left, top + _TICK_LENGTH + font.ascent(), text
                 )
-            painter.translate(0, self._row_height)
+            painter.translate(0, self._height_of(bar))
         painter.end()

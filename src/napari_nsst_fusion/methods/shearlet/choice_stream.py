@@ -1,0 +1,150 @@
+"""Choosing among bands that are never stored, which is the quickest way.
+
+Eight columns at a time are analysed, shrunk, chosen and synthesised while they
+are in the fastest cache.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ...device.kernels import borrowed, compiled, inlined, unmasked
+from ...device.simd import SPLIT, VECTOR_LENGTH, load, longer, scaled, store
+from ...statistics.model import Denoiser
+from ...statistics.shrinkage import shrink_vectors, spline_of
+from ...transform.bands import complex_buffer
+from ...transform.bank import Bank
+from ...transform.buffers import scratch
+from ...transform.fft.panels import (
+    forward_in_place,
+    inverse_in_place,
+    line_order,
+)
+from ...transform.fft.vector_fft import (
+    Joined,
+    fetch_columns,
+    forward_rows,
+    inverse_rows,
+    put_columns,
+    tables_among,
+    workspace,
+)
+from .rules import TIE_MARGIN, Choice, absolute_max, energy_max
+
+STREAMED_CHOICES = absolute_max, energy_max
+
+
+def streamed_choice(
+    spectra: np.ndarray,
+    bank: Bank,
+    weights: np.ndarray,
+    denoisers: Sequence[Denoiser | None],
+    choose: Choice,
+) -> np.ndarray:
+    """Return the spectra of the chosen detail. Denoisers are the paper's."""
+    fused = complex_buffer(spectra.shape[1:], np, zeroed=True)
+    _stream(
+        spectra,
+        fused,
+        _splines(tuple(denoisers), len(bank.bands)),
+        _in_panel_order(weights, spectra.shape),
+        bank.joined,
+        scratch((len(spectra) + 1) * bank.room_bytes),
+        choose is energy_max,
+    )
+    return fused
+
+
+@lru_cache(maxsize=16)
+def _splines(denoisers: tuple[Denoiser | None, ...], bands: int) -> np.ndarray:
+    """Return them by band and source."""
+    return np.array(
+        [
+            [spline_of(own and own.bands[number], np) for own in denoisers]
+            for number in range(bands)
+        ]
+    )
+
+
+def _in_panel_order(
+    weights: np.ndarray, shape: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return (map, plane, panel, value) weights, and each source's map.
+
+    That is -1 for a source whose weight is 1 throughout.
+    """
+    count, planes, height, width = shape
+    muted = np.flatnonzero(weights.min(axis=(1, 2, 3)) < 1)
+    places = np.full(count, -1)
+    places[muted] = range(len(muted))
+    panels = width // VECTOR_LENGTH
+    maps = np.broadcast_to(weights[muted], (len(muted), *shape[1:]))
+    maps = maps.reshape(*maps.shape[:3], panels, VECTOR_LENGTH).swapaxes(2, 3)
+    # The lines of a panel stay in the order that its FFT leaves them in.
+    maps = maps.take(line_order(height), axis=3)
+    size = height * VECTOR_LENGTH
+    return maps.reshape(len(muted), planes, panels, size), places
+
+
+@compiled
+def _stream(
+    spectra: Any,
+    fused: Any,
+    splines: Any,
+    weights: Any,
+    joined: Joined,
+    room: Any,
+    by_parts: bool,
+) -> None:
+    splines, weights, joined, room = borrowed((splines, weights, joined, room))
+    sources, planes, height, width = spectra.shape
+    maps, places = weights
+    for plane, number in np.ndindex(planes, len(splines)):
+        tables = tables_among(joined, number)
+        strips, down, across = tables
+        panels, middles = workspace(room, tables, sources + 1)
+        size, spare = height * VECTOR_LENGTH, panels[-1]
+        best, other = panels[0][:size], panels[1][:size]
+        for i in range(sources):
+            spectrum = spectra[i, plane].view(SPLIT)
+            inverse_rows(spectrum, strips, across, spare, middles[i])
+        for x in range(0, width, VECTOR_LENGTH):
+            for i in range(sources):
+                own = other if i else best
+                fetch_columns(middles[i], x, strips[0], height, own)
+                inverse_in_place(own, down)
+                shrink_vectors(own, splines[number, i], spare)
+                if places[i] >= 0:
+                    _weigh(own, maps[places[i], plane, x // VECTOR_LENGTH])
+                if i and by_parts:
+                    _keep_stronger_parts(best, own)
+                elif i:
+                    _keep_stronger_numbers(best, own)
+            forward_in_place(best, down)
+            put_columns(best, strips[0], middles[0], x)
+        spectrum = fused[plane].view(SPLIT)
+        forward_rows(middles[0], strips, across, spare, spectrum, True)
+
+
+@inlined
+def _weigh(numbers: Any, weights: Any) -> None:
+    for i in range(0, len(weights), VECTOR_LENGTH):
+        store(numbers, i, scaled(load(numbers, i), load(weights, i)))
+
+
+@inlined
+def _keep_stronger_parts(best: Any, other: Any) -> None:
+    olds, news = best.view(np.float32), other.view(np.float32)
+    for i in range(len(olds)):
+        old, new = olds[i], news[i]
+        olds[i] = unmasked(new if abs(new) > TIE_MARGIN * abs(old) else old)
+
+
+@inlined
+def _keep_stronger_numbers(best: Any, other: Any) -> None:
+    for i in range(0, len(best), VECTOR_LENGTH):
+        store(best, i, longer(load(best, i), load(other, i), TIE_MARGIN))
