@@ -12,8 +12,8 @@ from napari_nsst_fusion.methods.shearlet.detail import STREAMS
 from numba import cuda
 
 import napari_nsst_fusion as nf
+from napari_nsst_fusion.compiled.kernels import Kernel
 from napari_nsst_fusion.device.gpu import shared_among_threads
-from napari_nsst_fusion.device.kernels import Kernel
 from napari_nsst_fusion.options import PRESETS
 from napari_nsst_fusion.plugin.phantom import head_phantom
 from napari_nsst_fusion.statistics.rician import RicianFloor

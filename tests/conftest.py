@@ -3,7 +3,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 
+import napari_nsst_fusion as nf
+from napari_nsst_fusion.plugin.phantom import head_phantom
 from napari_nsst_fusion.registry import RULES
 
 
@@ -28,3 +31,50 @@ def rules():
     yield RULES
     RULES.clear()
     RULES.update(before)
+
+
+@pytest.fixture(scope='session')
+def phantom():
+    """T1, T2, CT and PET, read-only so that no call can change them."""
+    images = head_phantom(spacing=8)
+    for image in images:
+        image.data.flags.writeable = False
+    return images
+
+
+@pytest.fixture
+def texture(rng):
+    """Make a read-only random pattern in 0.1..0.9."""
+
+    def make(*shape, blur=1.0):
+        values = gaussian_filter(rng.random(shape, np.float32), blur)
+        values = 0.1 + 0.8 * (values - values.min()) / np.ptp(values)
+        values.flags.writeable = False
+        return values
+
+    return make
+
+
+@pytest.fixture
+def stack(texture):
+    """The sharp truth, and three frames that each show a third of it so."""
+    sharp = texture(48, 120, blur=0.7)
+    depth = np.arange(120) // 40
+    blurred = gaussian_filter(sharp, 3)
+    return sharp, np.stack(
+        [np.where(depth == frame, sharp, blurred) for frame in range(3)]
+    )
+
+
+@pytest.fixture
+def error_of():
+    """Give the one line, with a cause and a remedy, that a call fails with."""
+
+    def error_of(call, *arguments, **options):
+        with pytest.raises(nf.FusionError) as caught:
+            call(*arguments, **options)
+        (line,) = str(caught.value).splitlines()
+        assert '; ' in line
+        return line
+
+    return error_of

@@ -11,6 +11,7 @@ LAYERS = [
     {'__init__', '__main__'},
     {'cli', 'plugin'},
     {'workflow'},
+    {'fusion'},
     {'io'},
     {'geometry', 'metrics'},
     {'methods'},
@@ -21,6 +22,7 @@ LAYERS = [
     {'registry'},
     {'image'},
     {'lazy'},
+    {'compiled'},
     {'device'},
     {'errors', 'scratch'},
 ]

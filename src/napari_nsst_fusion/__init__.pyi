@@ -1,6 +1,11 @@
 from .errors import Cancelled as Cancelled
 from .errors import FusionError as FusionError
 from .errors import FusionWarning as FusionWarning
+from .fusion.arrays import apply_source_map as apply_source_map
+from .fusion.arrays import fuse as fuse
+from .fusion.arrays import source_map as source_map
+from .fusion.images import fuse_images as fuse_images
+from .fusion.result import FusionResult as FusionResult
 from .geometry import check_alignment as check_alignment
 from .geometry import read_transform as read_transform
 from .geometry import register as register
@@ -22,9 +27,6 @@ from .plugin.fuse_layers import fuse_layers as fuse_layers
 from .recipe import Recipe as Recipe
 from .transform import insst as insst
 from .transform import nsst as nsst
-from .workflow.arrays import apply_source_map as apply_source_map
-from .workflow.arrays import fuse as fuse
-from .workflow.arrays import source_map as source_map
 from .workflow.checks import false_relief as false_relief
 from .workflow.checks import score_images as score_images
 from .workflow.checks import score_result as score_result
@@ -33,5 +35,3 @@ from .workflow.checks import step_kept as step_kept
 from .workflow.checks import uptake_kept as uptake_kept
 from .workflow.figures.figure import figure as figure
 from .workflow.findings_kept import findings_kept as findings_kept
-from .workflow.images import fuse_images as fuse_images
-from .workflow.result import FusionResult as FusionResult

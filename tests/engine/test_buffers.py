@@ -3,7 +3,7 @@ from itertools import combinations
 
 import numpy as np
 
-from napari_nsst_fusion.transform.buffers import CACHE_LINE, work_array
+from napari_nsst_fusion.compiled.buffers import CACHE_LINE, work_array
 
 
 def in_new_thread(function):

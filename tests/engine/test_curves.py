@@ -7,10 +7,10 @@ from engine_scenes import anatomy, disc
 from scipy import ndimage
 
 import napari_nsst_fusion as nf
+from napari_nsst_fusion.fusion.plan import FINDINGS, with_findings
 from napari_nsst_fusion.methods.oklab import to_oklab
 from napari_nsst_fusion.methods.scale import normalised, source_values
 from napari_nsst_fusion.workflow.legend import uptake_colours
-from napari_nsst_fusion.workflow.plan import FINDINGS, with_findings
 
 SHAPE = (96, 96)
 BODY, TUMOUR = disc(SHAPE, 44), disc(SHAPE, 8, (30, 48))

@@ -1,10 +1,10 @@
 import importlib
 import sys
 
-from napari_nsst_fusion.device import kernels
+from napari_nsst_fusion.compiled import kernels
 
 KERNEL = """
-from napari_nsst_fusion.device.kernels import compiled
+from napari_nsst_fusion.compiled.kernels import compiled
 from .inner import shifted
 from .numbers import GAIN
 
@@ -13,7 +13,7 @@ def kernel(x):
     return GAIN * shifted(x)
 """
 INNER = """
-from napari_nsst_fusion.device.kernels import inlined
+from napari_nsst_fusion.compiled.kernels import inlined
 
 @inlined
 def shifted(x):

@@ -6,9 +6,9 @@ from engine_scenes import anatomy, disc, field, noisy, uptake
 from scipy import ndimage
 
 import napari_nsst_fusion as nf
+from napari_nsst_fusion.fusion.plan import plan
 from napari_nsst_fusion.methods.roles import modality_of
 from napari_nsst_fusion.plugin.phantom import head_phantom
-from napari_nsst_fusion.workflow.plan import plan
 
 ROLES = ('anatomical', 'functional')
 ALIKE = ('anatomical', 'anatomical')

@@ -2,7 +2,7 @@ import numba
 import numpy as np
 import pytest
 
-from napari_nsst_fusion.device import simd
+from napari_nsst_fusion.compiled import simd
 
 
 @pytest.mark.parametrize('has_avx2', [False, True])

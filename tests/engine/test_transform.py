@@ -9,12 +9,11 @@ import napari_nsst_fusion as nf
 from napari_nsst_fusion.transform.bands import (
     analyse,
     complex_buffer,
-    filtered,
     planes_of,
     spectra_of,
     synthesise,
 )
-from napari_nsst_fusion.transform.bank import filter_bank, summing_windows
+from napari_nsst_fusion.transform.bank import filter_bank
 from napari_nsst_fusion.transform.borders import mirror_padded
 from napari_nsst_fusion.transform.fft.library_fft import LibraryFft
 from napari_nsst_fusion.transform.holes import filled
@@ -129,26 +128,6 @@ def test_planes_are_filled_each_from_its_own_values():
     planes[:2, :, 0] = planes[2] = np.nan
     expected = [[1, 1, 2], [7, 7, 8], [0, 0, 0], [18, 19, 20]]
     np.testing.assert_array_equal(filled(planes)[:, 0], expected)
-
-
-@pytest.mark.parametrize('directions', DIRECTIONS)
-def test_sums_of_real_parts_give_the_planes_back(rng, directions):
-    planes = rng.random((2, 48, 40), np.float32)
-    bank = filter_bank(planes.shape[1:], directions)
-    spectra = spectra_of(planes, bank.whole)
-    total, sums = (
-        complex_buffer(planes.shape, np, zeroed=True),
-        np.zeros((2, *planes.shape), 'f4'),
-    )
-    for window in bank.bands:
-        sums[min(window.scale, 1)] += planes_of(spectra, window)
-    windows = summing_windows(planes.shape[1:], directions, np)
-    for summed, window in zip(sums, windows, strict=False):
-        synthesise(summed, window, total)
-    low = filtered(planes, bank.lowpass)
-    np.testing.assert_allclose(
-        planes_of(total, bank.half) + low, planes, atol=1e-5
-    )
 
 
 @pytest.mark.parametrize(

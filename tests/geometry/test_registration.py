@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 import napari_nsst_fusion as nf
 from napari_nsst_fusion import FusionError, Recipe, SpatialImage, geometry
-from napari_nsst_fusion.workflow.plan import plan
+from napari_nsst_fusion.fusion.plan import plan
 
 
 def motion(degrees, shift):

@@ -5,7 +5,7 @@ import pytest
 from geometry.test_registration import miss, motion, pair
 
 import napari_nsst_fusion as nf
-from napari_nsst_fusion.workflow.plan import plan, with_findings
+from napari_nsst_fusion.fusion.plan import plan, with_findings
 
 CUBE = (30, 30, 30)
 

@@ -8,11 +8,11 @@ import pytest
 from counting_stores import CountingStore
 
 import napari_nsst_fusion as nf
+from napari_nsst_fusion.compiled import buffers
 from napari_nsst_fusion.lazy import regions, spill
 from napari_nsst_fusion.lazy.execution import compute, execution
 from napari_nsst_fusion.lazy.memory import as_dask, in_memory
 from napari_nsst_fusion.methods.focus import method
-from napari_nsst_fusion.transform import buffers
 
 
 @pytest.mark.parametrize('held_bytes', [2**8, 2**12, 2**24])

@@ -8,11 +8,11 @@ from typing import Any
 
 from .. import io
 from ..errors import FusionError, Keyword
+from ..fusion.result import FusionResult
 from ..io.layout import arranged
 from ..lazy.execution import is_lazy
 from ..workflow.figures.figure import check_figure_name, figure, save_figure
 from ..workflow.files import is_resumable
-from ..workflow.result import FusionResult
 from .terminal import say
 
 

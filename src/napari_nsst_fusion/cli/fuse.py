@@ -10,14 +10,14 @@ import numpy as np
 
 from .. import io
 from ..errors import FusionError
+from ..fusion.result import FusionResult
+from ..fusion.stacks import are_tiles
 from ..image import SpatialImage
 from ..methods import method_for
 from ..metrics import table
 from ..recipe import Recipe
 from ..workflow.files import fuse_to_file, score_file, with_transforms
 from ..workflow.outputs import OutputGuard, check_plain_file
-from ..workflow.result import FusionResult
-from ..workflow.stacks import are_tiles
 from .figures import check_figure_flags, save_figures
 from .options import per_source, read_sources, recipe_from, recipe_inputs
 from .terminal import running, say

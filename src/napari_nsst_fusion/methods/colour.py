@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy import float32 as f32
 
-from ..device.kernels import clipped, compiled, inlined, larger, smaller
+from ..compiled.kernels import clipped, compiled, inlined, larger, smaller
 from ..image import Array
 from ..recipe import Recipe
 from ..statistics.tissue import typical_tissue

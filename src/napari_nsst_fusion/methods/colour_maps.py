@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy import float32 as f32
 
-from ..device.kernels import compiled
+from ..compiled.kernels import compiled
 from ..errors import FusionError
 from .oklab import to_oklab
 from .ramp import ramp

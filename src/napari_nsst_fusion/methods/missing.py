@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy import float32 as f32
 
-from ..device.arrays import library
-from ..device.kernels import (
+from ..compiled.buffers import work_array
+from ..compiled.kernels import (
     Kernel,
     Routine,
     clipped,
@@ -20,8 +20,8 @@ from ..device.kernels import (
     smaller,
     unmasked,
 )
+from ..device.arrays import library
 from ..image import Array
-from ..transform.buffers import work_array
 from ..transform.holes import filled, per_mask, steps_to
 
 #: A hard boundary would show as a false edge.

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy import float32 as f32
 
-from ..device.kernels import compiled, larger, smaller
+from ..compiled.kernels import compiled, larger, smaller
 
 _TO_CONES = np.array(
     [

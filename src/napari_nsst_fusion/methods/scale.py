@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..device.kernels import Kernel, clipped, each
+from ..compiled.kernels import Kernel, clipped, each
 from ..image import Array
 from ..options import Curve, Pair
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy import float32 as f32
 
-from ..device.kernels import compiled
+from ..compiled.kernels import compiled
 from ..errors import FusionError, Keyword
 from .oklab import to_oklab
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..device.kernels import compiled
+from ..compiled.kernels import compiled
 
 #: Differences of grey level below this are float32 rounding, not content.
 ROUNDING = 1e-4

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import FusionError
+from ..fusion.inputs import make_recipe
 from ..lazy.execution import execution
 from ..recipe import Recipe
-from ..workflow.inputs import make_recipe
 from .layers.conversion import FUSION_KEY, snapshots
 from .layers.job import Job
 from .layers.results import add_layers, fused_layers

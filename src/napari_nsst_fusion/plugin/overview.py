@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..fusion.plan import FINDINGS, Outline, Plan, outline, plan, with_findings
+from ..fusion.result import FusionResult
+from ..fusion.run import run
 from ..geometry.orientation import to_world_axes
 from ..image import SpatialImage
 from ..lazy.memory import sliced
@@ -15,16 +18,6 @@ from ..lazy.sampling import sample_patches
 from ..options import Pair
 from ..recipe import Recipe
 from ..statistics.ranges import automatic_limits
-from ..workflow.plan import (
-    FINDINGS,
-    Outline,
-    Plan,
-    outline,
-    plan,
-    with_findings,
-)
-from ..workflow.result import FusionResult
-from ..workflow.run import run
 from .layers.conversion import Snapshot
 from .layers.job import Job
 from .layers.levels import coarsened, overview_factor, pixel_size

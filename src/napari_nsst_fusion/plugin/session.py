@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
+from ..fusion.plan import FINDINGS, Outline, outline, plan, with_findings
+from ..fusion.run import run
 from ..recipe import Recipe
-from ..workflow.plan import FINDINGS, Outline, outline, plan, with_findings
-from ..workflow.run import run
 from .layers.conversion import Snapshot
 from .layers.edits import digest_of
 from .layers.headers import check_positions

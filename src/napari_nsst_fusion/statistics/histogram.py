@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..device.kernels import compiled
+from ..compiled.kernels import compiled
 
 # The leading bits of a float32 are a logarithmic bin number for free: its
 # exponent and three more give eight bins to the octave.

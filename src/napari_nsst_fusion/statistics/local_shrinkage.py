@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..compiled.kernels import compiled, inlined, larger
+from ..compiled.simd import SPLIT, VECTOR_LENGTH, load, slid, store
 from ..device.arrays import library
-from ..device.kernels import compiled, inlined, larger
-from ..device.simd import SPLIT, VECTOR_LENGTH, load, slid, store
 from ..image import Array
 from .student import StudentT
 

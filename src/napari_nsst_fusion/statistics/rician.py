@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32 as f32
 
-from ..device.kernels import Kernel, each, larger, smaller
+from ..compiled.kernels import Kernel, each, larger, smaller
 from ..image import Array
 from ..transform.bands import blurred
 from .noise import block_means, blocks_of

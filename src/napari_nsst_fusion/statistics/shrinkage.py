@@ -27,11 +27,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1
 
+from ..compiled.buffers import scratch
+from ..compiled.kernels import compiled, inlined
+from ..compiled.simd import SPLIT, VECTOR_LENGTH, load, looked_up, store
 from ..device.arrays import library, on_gpu
-from ..device.kernels import compiled, inlined
-from ..device.simd import SPLIT, VECTOR_LENGTH, load, looked_up, store
 from ..image import Array
-from ..transform.buffers import scratch
 from .student import StudentT
 
 #: Enough even at the triple root, where Newton's method only crawls.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..device.kernels import compiled, inlined
+from ..compiled.kernels import compiled, inlined
 from ..errors import FusionError
 
 DOF_BOUNDS = (1.0, 100.0)

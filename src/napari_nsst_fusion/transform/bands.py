@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from ..compiled.buffers import work_array
 from ..device.arrays import library
 from ..image import Array
 from .bank import Window, gaussian_window
-from .buffers import work_array
 
 
 def complex_buffer(

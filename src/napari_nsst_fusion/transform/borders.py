@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ..compiled.buffers import work_array
+from ..compiled.kernels import Kernel, each, mirrored
 from ..device.arrays import library
-from ..device.kernels import Kernel, each, mirrored
 from ..image import Array
 from ..lazy.chunks import Margins as Margins
-from .buffers import work_array
 from .fft.panels import fast_length
 
 NO_MARGINS: Margins = ((0, 0), (0, 0))

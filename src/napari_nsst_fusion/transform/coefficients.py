@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ..compiled.simd import VECTOR_LENGTH
 from ..device.arrays import library, on_gpu
-from ..device.simd import VECTOR_LENGTH
 from ..errors import FusionError
 from ..image import Array
 from ..options import OPTIONS

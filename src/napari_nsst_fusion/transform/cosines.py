@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..device.kernels import compiled, inlined
-from ..device.simd import (
+from ..compiled.buffers import scratch, work_array
+from ..compiled.kernels import compiled, inlined
+from ..compiled.simd import (
     SPLIT,
     VECTOR_LENGTH,
     conjugate,
@@ -24,7 +25,6 @@ from ..device.simd import (
     transposed,
 )
 from .bank import amplitudes, counted_rows
-from .buffers import scratch, work_array
 from .fft.chirps import Chirp, chirp, lines_for, transform
 from .fft.panels import clear_lines
 

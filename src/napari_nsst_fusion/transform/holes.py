@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ..compiled.kernels import compiled, inlined
 from ..device.arrays import library, to_host
-from ..device.kernels import compiled, inlined
 from ..image import Array
 
 

@@ -1,1 +1,1 @@
-"""Whole jobs: from arrays, images or a table of cases to results."""
+"""Whole jobs: batches, comparisons, figures and measurements."""

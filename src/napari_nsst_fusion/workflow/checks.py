@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from ..errors import FusionError
+from ..fusion.arrays import fuse as fuse_arrays
+from ..fusion.arrays import steady_fusion
+from ..fusion.inputs import check_sources, checked_axis, make_recipe
+from ..fusion.plan import plan
+from ..fusion.result import FusionResult
 from ..image import Array, SpatialImage
 from ..methods import method_for
 from ..methods.scale import normalised
 from ..metrics import Scores, relief, retention
-from .arrays import fuse as fuse_arrays
-from .arrays import steady_fusion
 from .comparison import compare_images, compare_result
-from .inputs import check_sources, checked_axis, make_recipe
-from .plan import plan
-from .result import FusionResult
 
 #: Arguments of `fuse` that are not in a recipe.
 _RUNNING = ('device', 'workers', 'scheduler')

@@ -11,6 +11,13 @@ import numpy as np
 
 from .. import metrics as scoring
 from ..errors import FusionError, Keyword
+from ..fusion.inputs import in_suv, source_images, visible_part
+from ..fusion.matching import matched, reordered
+from ..fusion.mosaic.composites import composites, share_no_voxel
+from ..fusion.plan import completed_limits, plan
+from ..fusion.result import FusionResult
+from ..fusion.run import on_unit_scale
+from ..fusion.stacks import are_tiles, has_depth
 from ..geometry.alignment import Alignment, align, lay_out
 from ..geometry.extents import cropped
 from ..geometry.placement import at_one_depth, source_labels
@@ -28,13 +35,6 @@ from ..options import AxisPair, Pair
 from ..recipe import BY_SOURCE, Recipe
 from ..registry import RULES
 from ..statistics.ranges import automatic_limits
-from .inputs import in_suv, source_images, visible_part
-from .matching import matched, reordered
-from .mosaic.composites import composites, share_no_voxel
-from .plan import completed_limits, plan
-from .result import FusionResult
-from .run import on_unit_scale
-from .stacks import are_tiles, has_depth
 
 
 @dataclass(frozen=True, eq=False)

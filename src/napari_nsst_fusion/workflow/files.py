@@ -11,18 +11,18 @@ import psutil
 
 from .. import io
 from ..errors import FusionError
+from ..fusion.alignment_checks import with_alignment_checks
+from ..fusion.plan import plan
+from ..fusion.result import FusionResult
+from ..fusion.run import run
 from ..image import SpatialImage
 from ..io.storage.byproduct import keeping
 from ..io.values import storable
 from ..lazy.execution import is_lazy
 from ..metrics import Scores
 from ..recipe import Recipe
-from .alignment_checks import with_alignment_checks
 from .comparison import compare_images, compare_result
 from .outputs import PathName
-from .plan import plan
-from .result import FusionResult
-from .run import run
 
 #: A result that is held whole gives its map and scores without another pass.
 MAX_BYTES_IN_MEMORY = 2**28

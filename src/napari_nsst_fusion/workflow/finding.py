@@ -12,6 +12,7 @@ from pathlib import Path
 
 from .. import io
 from ..errors import FusionError
+from ..fusion.matching import place_digest, scan_digests
 from ..image import SpatialImage
 from ..io.formats import DICOM
 from ..io.formats.dicom.finding import is_dicom
@@ -19,7 +20,6 @@ from ..io.formats.dicom.suv import can_convert_to_suv, to_suv
 from ..io.formats.registry import format_by_name
 from ..lazy.execution import report
 from ..recipe import Recipe
-from .matching import place_digest, scan_digests
 
 #: No further file is opened after this long.
 MAX_SECONDS = 10

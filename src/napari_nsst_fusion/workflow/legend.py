@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..fusion.arrays import steady_fusion
 from ..methods import method_for
 from ..methods.colour import has_colour
 from ..methods.oklab import painted
@@ -14,7 +15,6 @@ from ..methods.scale import normalised, source_values
 from ..methods.tints import MOST_CHROMA, tint_directions
 from ..options import Curve, Pair
 from ..recipe import Recipe
-from .arrays import steady_fusion
 
 #: RGB in 0..255. Not black, which would pass for air or for no uptake.
 NO_DATA = (24, 40, 72)

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import FusionError
+from ..fusion.inputs import source_images
 from ..geometry.alignment import lay_out
 from ..geometry.orientation import frame_axes
 from ..geometry.placement import in_one_world
@@ -24,7 +25,6 @@ from ..lazy.memory import sliced
 from ..methods import method_for
 from ..methods.colour import luma
 from ..recipe import Recipe
-from .inputs import source_images
 
 #: Points that are looked up at once; about 200 MB of working memory.
 _POINTS_AT_ONCE = 2**21

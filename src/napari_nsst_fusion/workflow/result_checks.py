@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from ..fusion.arrays import steady_fusion
 from ..lazy.execution import report
 from ..lazy.sampling import sample_patches
 from ..methods import method_for
@@ -20,7 +21,6 @@ from ..metrics import Scores, relief, retention
 from ..metrics.catalogue import CHECKS
 from ..options import Curve
 from ..recipe import Recipe
-from .arrays import steady_fusion
 from .comparison import Comparison, controls_for
 
 #: The key of a result's own checks, beside the names of the controls.

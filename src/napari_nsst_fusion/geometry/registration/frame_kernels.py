@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...device.kernels import compiled
+from ...compiled.kernels import compiled
 
 
 @compiled()

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from ...device.kernels import clipped, compiled, inlined
+from ...compiled.kernels import clipped, compiled, inlined
 
 
 @compiled

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...device.kernels import compiled, inlined
+from ...compiled.kernels import compiled, inlined
 
 _Weights = tuple[np.float32, np.float32, np.float32, np.float32]
 #: Pixels a line may stray from a row of the source, for each pixel along it.

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32 as f32
 
-from ...device.kernels import compiled, larger, smaller
-from ...transform.buffers import work_array
+from ...compiled.buffers import work_array
+from ...compiled.kernels import compiled, larger, smaller
 from .pyramid import (
     add_expanded,
     blurred,

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...device.kernels import compiled
+from ...compiled.kernels import compiled
 from ..base import Source
 from ..ramp import ramp
 from .pyramid import blurred, expanded, reduced

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32 as f32
 
-from ...device.kernels import compiled
+from ...compiled.buffers import work_array
+from ...compiled.kernels import compiled
 from ...errors import FusionError
 from ...lazy.chunks import Margins
 from ...transform.borders import without_margins
-from ...transform.buffers import work_array
 from ..base import Source
 from ..colour import LUMA
 from .bands import (

@@ -11,9 +11,9 @@ from itertools import pairwise
 import numpy as np
 from numpy import float32 as f32
 
-from ...device.kernels import compiled
+from ...compiled.buffers import work_array
+from ...compiled.kernels import compiled
 from ...lazy.chunks import Margins
-from ...transform.buffers import work_array
 
 # Unsigned indices cannot count from the end, which lets loops vectorise.
 index = np.uintp

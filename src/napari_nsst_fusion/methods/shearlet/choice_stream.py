@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from ...device.kernels import borrowed, compiled, inlined, unmasked
-from ...device.simd import SPLIT, VECTOR_LENGTH, load, longer, scaled, store
+from ...compiled.buffers import scratch
+from ...compiled.kernels import borrowed, compiled, inlined, unmasked
+from ...compiled.simd import SPLIT, VECTOR_LENGTH, load, longer, scaled, store
 from ...statistics.model import Denoiser
 from ...statistics.shrinkage import shrink_vectors, spline_of
 from ...transform.bands import complex_buffer
 from ...transform.bank import Bank
-from ...transform.buffers import scratch
 from ...transform.fft.panels import (
     forward_in_place,
     inverse_in_place,

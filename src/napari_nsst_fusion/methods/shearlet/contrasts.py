@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy import float32 as f32
 
+from ...compiled.kernels import formula
 from ...device.arrays import Array, library
-from ...device.kernels import formula
 from .lowpass import mean_lowpass
 
 if TYPE_CHECKING:

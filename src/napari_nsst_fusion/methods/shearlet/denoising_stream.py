@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ...device.kernels import borrowed, compiled
-from ...device.simd import SPLIT, VECTOR_LENGTH
+from ...compiled.buffers import scratch, work_array
+from ...compiled.kernels import borrowed, compiled
+from ...compiled.simd import SPLIT, VECTOR_LENGTH
 from ...statistics.local_shrinkage import (
     PANEL_SPARES,
     LocalShrinkage,
@@ -16,7 +17,6 @@ from ...statistics.local_shrinkage import (
 from ...statistics.model import Denoiser
 from ...transform.bands import complex_buffer
 from ...transform.bank import Bank
-from ...transform.buffers import scratch, work_array
 from ...transform.fft.panels import forward, inverse
 from ...transform.fft.vector_fft import (
     Joined,

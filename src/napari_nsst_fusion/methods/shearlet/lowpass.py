@@ -11,8 +11,8 @@ from functools import reduce
 
 from numpy import float32 as f32
 
+from ...compiled.kernels import formula
 from ...device.arrays import Array, library
-from ...device.kernels import formula
 from ..base import Source
 from ..scale import is_signed
 

@@ -26,7 +26,7 @@ from ...transform.bands import (
     synthesise,
 )
 from ...transform.bank import Bank, filter_bank
-from ...transform.morphology import OCTAGON
+from ..morphology import OCTAGON
 from .contrasts import Merger
 from .lowpass import mean_lowpass
 

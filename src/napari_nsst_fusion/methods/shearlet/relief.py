@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy import float32 as f32
 
-from ...device.kernels import clipped, compiled, larger, smaller
-from ...transform.buffers import work_array
-from ...transform.morphology import octagons, open_and_close, top_hats
+from ...compiled.buffers import work_array
+from ...compiled.kernels import clipped, compiled, larger, smaller
+from ..morphology import octagons, open_and_close, top_hats
 from .reference import DETAIL_GAIN, OPPOSITION
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...device.kernels import compiled
+from ...compiled.kernels import compiled
 
 SIDE = 8
 HOP = SIDE // 2

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...device.kernels import compiled, inlined
+from ...compiled.kernels import compiled, inlined
 
 Axes = Sequence[int]
 

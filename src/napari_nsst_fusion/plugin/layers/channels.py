@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from ... import io
+from ...fusion.stacks import are_tiles, has_depth
 from ...image import SpatialImage
 from ...io.channels import CHANNEL_KEYS, WHITE, colour_of_ramp
 from ...lazy.execution import is_lazy
 from ...lazy.memory import as_dask
 from ...methods import method_for
 from ...recipe import Recipe
-from ...workflow.stacks import are_tiles, has_depth
 from .conversion import Snapshot
 
 #: How napari lays one channel over another.

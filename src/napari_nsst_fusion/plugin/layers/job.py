@@ -11,11 +11,11 @@ import numpy as np
 import psutil
 
 from ...errors import FusionError
+from ...fusion.plan import outline
 from ...geometry.alignment import reference_index
 from ...image import SpatialImage
 from ...lazy.execution import is_lazy
 from ...recipe import Recipe
-from ...workflow.plan import outline
 from .channels import by_tile, fuse_as_channels, images_of
 from .conversion import Snapshot
 from .edits import digest_of, frozen

@@ -12,18 +12,18 @@ import numpy as np
 
 from ... import io
 from ...errors import FusionError
+from ...fusion.alignment_checks import with_alignment_checks
+from ...fusion.plan import plan
+from ...fusion.result import FusionResult
+from ...fusion.run import run
 from ...geometry.transforms import converted, world_between
 from ...image import SpatialImage, corners_of
 from ...io.formats.registry import stem_of
 from ...io.layout import arranged
 from ...io.values import storable
 from ...methods import method_for
-from ...workflow.alignment_checks import with_alignment_checks
 from ...workflow.files import fuse_to_file, is_resumable
 from ...workflow.outputs import OutputGuard
-from ...workflow.plan import plan
-from ...workflow.result import FusionResult
-from ...workflow.run import run
 from ..reader import coarser_levels
 from .channels import channel_name, channel_of
 from .contrast import contrast_limits

@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from ...errors import FusionError
+from ...fusion.arrays import apply_source_map
+from ...fusion.inputs import source_images
+from ...fusion.result import FusionResult
 from ...geometry.alignment import align, lay_out
 from ...geometry.placement import source_labels
 from ...lazy.memory import in_memory
 from ...recipe import Recipe
-from ...workflow.arrays import apply_source_map
-from ...workflow.inputs import source_images
-from ...workflow.result import FusionResult
 from .channels import images_of
 from .conversion import MADE_KEY, LayerData, Snapshot, image_to_layer_data
 from .headers import check_positions

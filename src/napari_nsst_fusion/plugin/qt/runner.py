@@ -14,7 +14,7 @@ from typing import Any
 from qtpy.QtCore import QEvent, QObject, QTimer, Signal
 from qtpy.QtWidgets import QWidget
 
-from ...device.kernels import is_compiling
+from ...compiled.kernels import is_compiling
 from ...errors import Cancelled, FusionError
 from ...lazy.execution import execution
 

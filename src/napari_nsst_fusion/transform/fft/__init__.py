@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ...compiled.simd import VECTOR_LENGTH
 from ...device.arrays import Array
-from ...device.simd import VECTOR_LENGTH
 from .library_fft import LibraryFft
 from .panels import supports
 from .vector_fft import VectorFft

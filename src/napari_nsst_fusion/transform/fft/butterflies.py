@@ -14,8 +14,8 @@ from typing import Any
 from numba import types
 from numba.core.cgutils import for_range_slice
 
-from ...device.kernels import intrinsic
-from ...device.simd import (
+from ...compiled.kernels import intrinsic
+from ...compiled.simd import (
     VECTOR_LENGTH,
     Memory,
     Vector,

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ...device.kernels import compiled
-from ...device.simd import VECTOR_LENGTH, load_square, store_square, turned
+from ...compiled.kernels import compiled
+from ...compiled.simd import VECTOR_LENGTH, load_square, store_square, turned
 from .panels import (
     Plan,
     clear_lines,

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from ...device.kernels import compiled, inlined
-from ...device.simd import (
+from ...compiled.buffers import CACHE_LINE
+from ...compiled.kernels import compiled, inlined
+from ...compiled.simd import (
     VECTOR_LENGTH,
     clear,
     load_square,
@@ -21,7 +22,6 @@ from ...device.simd import (
     store_square,
     turned,
 )
-from ..buffers import CACHE_LINE
 from .butterflies import (
     RADICES,
     forward_pass,

@@ -16,8 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from ...device.kernels import compiled, inlined
-from ...device.simd import (
+from ...compiled.buffers import scratch
+from ...compiled.kernels import compiled, inlined
+from ...compiled.simd import (
     SPLIT,
     VECTOR_LENGTH,
     conjugate,
@@ -30,7 +31,6 @@ from ...device.simd import (
     times_i,
     transposed,
 )
-from ..buffers import scratch
 from .panels import Plan, clear_lines, forward, inverse, plan
 
 _LINE, _HALF = VECTOR_LENGTH, np.float32(0.5)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ... import io
 from ...errors import FusionError, Keyword
+from ...fusion.result import FusionResult
 from ...geometry import sections as cutting
 from ...geometry.orientation import frame_axes
 from ...geometry.sections import PICTURE_PLANES, SCAN_PLANES, Section
@@ -20,7 +21,6 @@ from ...methods import method_for
 from ...methods.colour import has_colour
 from ..measuring import is_projection, originals
 from ..outputs import PathName
-from ..result import FusionResult
 from .panels import Key, Look, channel_keys, colour_keys, look_of, source_key
 
 if TYPE_CHECKING:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...fusion.result import FusionResult
 from ...image import SpatialImage
 from ...io.channels import per_channel
 from ...methods import method_for
@@ -19,7 +20,6 @@ from ..legend import (
     tint_swatches,
     uptake_bars,
 )
-from ..result import FusionResult
 
 _CHANNEL_COLOURS = ('00FF00', 'FF00FF', '00FFFF', 'FFFF00', 'FF0000', '0000FF')
 _WHITE = np.ones(3)

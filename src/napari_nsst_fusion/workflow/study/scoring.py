@@ -11,6 +11,8 @@ import numpy as np
 
 from ... import io
 from ...errors import FusionError
+from ...fusion.plan import plan
+from ...fusion.run import run
 from ...image import SpatialImage
 from ...io.values import storable
 from ...lazy.execution import is_lazy
@@ -21,8 +23,6 @@ from ...recipe import Recipe
 from ..cases import Case
 from ..comparison import Comparison, compare_images, in_order_of, stored_recipe
 from ..files import with_transforms
-from ..plan import plan
-from ..run import run
 from .ranges import Ranges
 
 #: What says where the sources lie, and so goes with a method's result.

@@ -12,10 +12,10 @@ from napari.layers import Layer
 from qtpy.QtCore import QSize
 
 from ....errors import FusionError, Keyword
+from ....fusion.result import FusionResult
 from ....io.faults import collected_losses
 from ....recipe import Recipe
 from ....workflow.files import is_resumable
-from ....workflow.result import FusionResult
 from ...gui import PLUGIN
 from ...layers.conversion import FUSION_KEY, MADE_KEY, LayerData
 from ...layers.headers import MisplacedError

@@ -13,12 +13,12 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
 from ....errors import FusionError
+from ....fusion.inputs import is_pet
 from ....io.channels import per_channel
 from ....io.formats.dicom.suv import can_convert_to_suv
 from ....methods import Method, method_for
 from ....options import COMMON_OPTIONS, CONSENTS, OPTIONS, PRESETS, Option
 from ....recipe import Recipe
-from ....workflow.inputs import is_pet
 from ...layers.channels import (
     by_tile,
     channel_name,

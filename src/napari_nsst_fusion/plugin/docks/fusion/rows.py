@@ -10,12 +10,12 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
 from ....errors import FusionError
+from ....fusion.appearance import is_scan
+from ....fusion.inputs import is_pet
+from ....fusion.stacks import are_tiles
 from ....image import SpatialImage
 from ....io.formats.dicom.suv import is_suv
 from ....recipe import Recipe
-from ....workflow.appearance import is_scan
-from ....workflow.inputs import is_pet
-from ....workflow.stacks import are_tiles
 from ...layers.channels import are_channels
 from ...layers.conversion import (
     MADE_KEY,

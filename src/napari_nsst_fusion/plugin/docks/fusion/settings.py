@@ -10,8 +10,8 @@ from qtpy.QtWidgets import QFrame, QScrollArea, QWidget
 
 from ....device.gpu import available_devices
 from ....errors import FusionError
+from ....fusion.stacks import stack_letter
 from ....recipe import Recipe
-from ....workflow.stacks import stack_letter
 from ...layers.job import Job, ResultSize
 from ...qt.watching import WatchingDock
 from ...qt.widgets import Choice, Fold, column, wrapped

@@ -11,6 +11,10 @@ from typing import Any
 import numpy as np
 
 from ....errors import FusionError
+from ....fusion.plan import Plan
+from ....fusion.result import FusionResult
+from ....fusion.run import run
+from ....fusion.windows import windowed, with_halo
 from ....geometry.extents import box_on, grid_of_box
 from ....image import Array, Grid
 from ....lazy.execution import (
@@ -24,10 +28,6 @@ from ....lazy.memory import in_memory
 from ....methods.colour import luma
 from ....methods.scale import normalised
 from ....recipe import Recipe
-from ....workflow.plan import Plan
-from ....workflow.result import FusionResult
-from ....workflow.run import run
-from ....workflow.windows import windowed, with_halo
 from ...layers.conversion import MADE_KEY, LayerData, Snapshot
 from ...layers.job import Job
 from ...layers.placement import Placement

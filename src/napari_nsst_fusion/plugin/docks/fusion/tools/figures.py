@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from .....workflow.result import FusionResult
+from .....fusion.result import FusionResult
 from ....layers.conversion import FUSION_KEY, snapshots
 from ....layers.readout import Readout
 from ....qt.widgets import Choice, button

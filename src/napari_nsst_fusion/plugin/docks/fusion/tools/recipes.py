@@ -8,9 +8,9 @@ from typing import Any
 from qtpy.QtWidgets import QApplication
 
 from .....errors import FusionError
+from .....fusion.matching import matched, tied_to
 from .....io.storage.atomic import replacing
 from .....recipe import Recipe
-from .....workflow.matching import matched, tied_to
 from ....layers.conversion import Snapshot
 from ....layers.job import Job
 from ....qt.widgets import ask_path, button, side_by_side

@@ -18,7 +18,7 @@ from numba import extending, types
 from numba.core import event
 from numba.extending import typeof_impl
 
-from .arrays import on_gpu
+from ..device.arrays import on_gpu
 
 #: Marks the loop of a kernel whose iterations a GPU shares among its threads.
 each = range
@@ -113,7 +113,7 @@ class Kernel:
 
     @cached_property
     def _on_gpu(self) -> Callable[..., None]:
-        from .gpu import launcher
+        from ..device.gpu import launcher
 
         return launcher(self.function)
 

@@ -8,14 +8,14 @@ import pytest
 from scipy import ndimage
 
 import napari_nsst_fusion as nf
+from napari_nsst_fusion.fusion.plan import plan
+from napari_nsst_fusion.fusion.run import run
+from napari_nsst_fusion.fusion.windows import windowed
 from napari_nsst_fusion.lazy import chunks
 from napari_nsst_fusion.lazy.graphs import Subgraph
 from napari_nsst_fusion.methods.shearlet.method import Shearlet
 from napari_nsst_fusion.methods.views.method import Views
 from napari_nsst_fusion.workflow.comparison import compare_result
-from napari_nsst_fusion.workflow.plan import plan
-from napari_nsst_fusion.workflow.run import run
-from napari_nsst_fusion.workflow.windows import windowed
 
 
 def texture(*shape):

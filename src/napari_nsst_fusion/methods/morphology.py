@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..device.kernels import clipped, compiled, inlined, larger, smaller
+from ..compiled.kernels import clipped, compiled, inlined, larger, smaller
 from ..image import Array
 
 _OFFSETS = (abs(np.arange(-6, 7)) + 1) // 2

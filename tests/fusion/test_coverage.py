@@ -8,8 +8,8 @@ import pytest
 
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.cli import main
-from napari_nsst_fusion.workflow import coverage
-from napari_nsst_fusion.workflow.plan import plan
+from napari_nsst_fusion.fusion import coverage
+from napari_nsst_fusion.fusion.plan import plan
 
 
 def scan(data, step, modality, start=0.0):

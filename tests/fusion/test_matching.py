@@ -11,10 +11,10 @@ import pytest
 
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.cli import main
+from napari_nsst_fusion.fusion import matching
+from napari_nsst_fusion.fusion.matching import scan_digests
+from napari_nsst_fusion.fusion.plan import plan
 from napari_nsst_fusion.plugin.phantom import head_phantom
-from napari_nsst_fusion.workflow import matching
-from napari_nsst_fusion.workflow.matching import scan_digests
-from napari_nsst_fusion.workflow.plan import plan
 
 SOFT, HOT = (-160, 240), (0, 15)
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ..image import Array
+from ..device.arrays import Array
 
 #: Enough for a tile of two sources; what lies beyond is allocated afresh.
 _MAX_ARENA_BYTES = 64 * 2**20

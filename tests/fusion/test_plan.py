@@ -10,11 +10,11 @@ from source_imports import PACKAGE, ROOT, imports
 
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.cli import main
+from napari_nsst_fusion.fusion import plan
 from napari_nsst_fusion.geometry import alignment
 from napari_nsst_fusion.methods import Method
 from napari_nsst_fusion.plugin.phantom import head_phantom
 from napari_nsst_fusion.transform.borders import without_margins
-from napari_nsst_fusion.workflow import plan
 
 
 @pytest.fixture(scope='module')

@@ -1,0 +1,1 @@
+"""What the code that is compiled for the CPU is built from."""

@@ -1,0 +1,1 @@
+"""The engine: from sources and a recipe to a result."""
