@@ -18,7 +18,7 @@ from reporting import best_seconds, chart, publish_chart, publish_table
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.metrics import METRICS
 from napari_nsst_fusion.statistics import goodness
-from napari_nsst_fusion.workflow.checks import spots_kept
+from napari_nsst_fusion.workflow.comparison.checks import spots_kept
 
 KEYS = ('psnr', 'ssim', 'mi', 'entropy', 'qabf')
 LABELS = [METRICS[key].label for key in KEYS]

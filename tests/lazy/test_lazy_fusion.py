@@ -9,7 +9,7 @@ import napari_nsst_fusion as nf
 from napari_nsst_fusion.lazy.execution import compute
 from napari_nsst_fusion.methods.shearlet.method import Shearlet
 from napari_nsst_fusion.options import PRESETS
-from napari_nsst_fusion.workflow.checks import score_images
+from napari_nsst_fusion.workflow.comparison.scores import score_images
 from napari_nsst_fusion.workflow.files import fuse_to_file, score_file
 
 

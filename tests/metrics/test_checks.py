@@ -6,7 +6,7 @@ from pytest import approx
 import napari_nsst_fusion as nf
 from napari_nsst_fusion import FusionError, Recipe
 from napari_nsst_fusion.fusion.arrays import steady_fusion
-from napari_nsst_fusion.workflow.checks import (
+from napari_nsst_fusion.workflow.comparison.checks import (
     false_relief,
     spots_kept,
     spots_kept_by_case,

@@ -7,12 +7,15 @@ import pytest
 from pytest import approx
 
 import napari_nsst_fusion as nf
-from napari_nsst_fusion.workflow.checks import score_images, score_result
 from napari_nsst_fusion.workflow.comparison import (
     compare_images,
     compare_result,
 )
-from napari_nsst_fusion.workflow.result_checks import checks_of
+from napari_nsst_fusion.workflow.comparison.result_checks import checks_of
+from napari_nsst_fusion.workflow.comparison.scores import (
+    score_images,
+    score_result,
+)
 
 #: For axes 'zyx', with thick slices.
 AFFINE = np.array([[0, 0, 1, 0], [0, 1, 0, 0], [4, 0, 0, 0], [0, 0, 0, 1.0]])

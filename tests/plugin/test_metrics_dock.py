@@ -18,7 +18,7 @@ from napari_nsst_fusion.plugin.docks.metrics.dock import SLICE
 from napari_nsst_fusion.plugin.docks.metrics.table import COLUMNS
 from napari_nsst_fusion.plugin.layers.conversion import image_to_layer_data
 from napari_nsst_fusion.plugin.phantom import head_phantom
-from napari_nsst_fusion.workflow.checks import score_result
+from napari_nsst_fusion.workflow.comparison.scores import score_result
 
 
 @pytest.fixture(scope='module')

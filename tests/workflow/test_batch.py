@@ -11,7 +11,8 @@ import pytest
 
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.geometry import write_transform
-from napari_nsst_fusion.workflow import batch, batch_folder
+from napari_nsst_fusion.workflow import batch
+from napari_nsst_fusion.workflow.batch import folder as batch_folder
 from napari_nsst_fusion.workflow.batch import run_batch
 from napari_nsst_fusion.workflow.cases import read_cases
 

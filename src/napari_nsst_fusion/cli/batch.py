@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..workflow.batch import FAILED, Outcome, run_batch, tally
-from ..workflow.batch_folder import REPORT_NAME, TABLE_NAME
+from ..workflow.batch.folder import REPORT_NAME, TABLE_NAME
 from ..workflow.cases import Case
 from ..workflow.patterns import cases_from
 from .options import per_source, recipe_from, recipe_inputs

@@ -13,9 +13,9 @@ from .. import io
 from ..metrics import Scores, table
 from ..metrics.catalogue import CHECKS
 from ..workflow.comparison import Comparison, compare_images
-from ..workflow.findings_kept import findings_of
-from ..workflow.plane_numbers import plane_numbers, stepping_axes
-from ..workflow.result_checks import ITSELF, checks_of
+from ..workflow.comparison.findings_kept import findings_of
+from ..workflow.comparison.plane_numbers import plane_numbers, stepping_axes
+from ..workflow.comparison.result_checks import ITSELF, checks_of
 from .options import data_range, read_sources
 from .terminal import running
 

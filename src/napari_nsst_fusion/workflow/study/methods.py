@@ -12,7 +12,7 @@ import pandas as pd
 from ...errors import FusionError, FusionWarning, Keyword
 from ...lazy.execution import execution, report
 from ...metrics import table
-from ..batch_folder import RECORDS_NAME, BatchFolder
+from ..batch.folder import RECORDS_NAME, BatchFolder
 from ..cases import Case
 from .results import files_by_case, names_in
 from .scoring import Scoring

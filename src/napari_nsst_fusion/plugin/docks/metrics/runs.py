@@ -14,9 +14,9 @@ from ....metrics import Scores
 from ....metrics.catalogue import CHECKS, FINDINGS
 from ....options import OPTIONS
 from ....recipe import Recipe
-from ....workflow.findings_kept import findings_of
-from ....workflow.plane_numbers import plane_numbers, stepping_axes
-from ....workflow.result_checks import ITSELF, checks_of, undefined
+from ....workflow.comparison.findings_kept import findings_of
+from ....workflow.comparison.plane_numbers import plane_numbers, stepping_axes
+from ....workflow.comparison.result_checks import ITSELF, checks_of, undefined
 from ...layers.conversion import FUSION_KEY, Snapshot, snapshots
 from ...layers.sliders import shown_axes, slice_in_view
 from .regions import shapes_mask

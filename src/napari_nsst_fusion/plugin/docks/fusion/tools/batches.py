@@ -105,7 +105,7 @@ class BatchTool:
 
     @reported
     def open_report(self) -> None:
-        from .....workflow.batch_folder import REPORT_NAME
+        from .....workflow.batch.folder import REPORT_NAME
 
         if not (path := self._folder() / REPORT_NAME).is_file():
             raise FusionError('That folder has no report; run the batch.')

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..errors import FusionError
-from ..fusion.result import FusionResult
-from ..image import Array, SpatialImage
-from ..lazy.execution import compute, report
-from ..methods import method_for
-from ..methods.automatic_scale import CT_CURVE
-from ..methods.scale import source_values
-from ..metrics import Scores
-from ..metrics.catalogue import FINDINGS
-from ..metrics.findings import Findings
-from ..statistics.tissue import typical_tissue
-from .comparison import Comparison, compare_result
+from ...errors import FusionError
+from ...fusion.result import FusionResult
+from ...image import Array, SpatialImage
+from ...lazy.execution import compute, report
+from ...methods import method_for
+from ...methods.automatic_scale import CT_CURVE
+from ...methods.scale import source_values
+from ...metrics import Scores
+from ...metrics.catalogue import FINDINGS
+from ...metrics.findings import Findings
+from ...statistics.tissue import typical_tissue
+from . import Comparison, compare_result
 
 #: The arrays are held whole, as a finding may span any number of planes.
 MAX_VOXELS = 2**27

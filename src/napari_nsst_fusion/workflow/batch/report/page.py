@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, tostring
 
-from ...metrics import METRICS
+from ....metrics import METRICS
 from .doubts import Entry, doubts_of, shared_notes
 from .pictures import Picture
 

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from io import StringIO
 from pathlib import Path
 
-from ..io.formats.registry import stem_of
-from ..metrics import METRICS, table
-from .spreadsheets import Sheet, heading_key
+from ...io.formats.registry import stem_of
+from ...metrics import METRICS, table
+from ..spreadsheets import Sheet, heading_key
 
 COLUMNS = (
     *('case', 'status', 'output', 'error'),

@@ -1,4 +1,4 @@
-"""Scores of images, and checks that a fusion keeps findings."""
+"""Checks that a way of fusing keeps findings, on the arrays given."""
 
 from __future__ import annotations
 
@@ -8,59 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import FusionError
-from ..fusion.arrays import fuse as fuse_arrays
-from ..fusion.arrays import steady_fusion
-from ..fusion.inputs import check_sources, checked_axis, make_recipe
-from ..fusion.plan import plan
-from ..fusion.result import FusionResult
-from ..image import Array, SpatialImage
-from ..methods import method_for
-from ..methods.scale import normalised
-from ..metrics import Scores, relief, retention
-from .comparison import compare_images, compare_result
+from ...errors import FusionError
+from ...fusion.arrays import fuse as fuse_arrays
+from ...fusion.arrays import steady_fusion
+from ...fusion.inputs import check_sources, checked_axis, make_recipe
+from ...fusion.plan import plan
+from ...image import Array, SpatialImage
+from ...methods import method_for
+from ...methods.scale import normalised
+from ...metrics import relief, retention
 
 #: Arguments of `fuse` that are not in a recipe.
 _RUNNING = ('device', 'workers', 'scheduler')
-
-
-def score_result(
-    result: FusionResult,
-    *,
-    mask: SpatialImage | None = None,
-    metrics: Sequence[str] | None = None,
-) -> Scores:
-    """Score a `FusionResult` in the plane and on the scale it was fused.
-
-    `mask` may lie on any grid. `metrics` are those of `score`.
-
-    Examples
-    --------
-    >>> import napari_nsst_fusion as nf
-    >>> image = SpatialImage(np.random.default_rng(0).random((32, 32)))
-    >>> result = nf.fuse_images([image, image], preset='focus')
-    >>> round(score_result(result, metrics=['ssim'])['ssim'], 3)
-    1.0
-    """
-    return compare_result(result, mask=mask).score(metrics)
-
-
-def score_images(
-    sources: Sequence[SpatialImage],
-    fused: SpatialImage,
-    *,
-    metrics: Sequence[str] | None = None,
-    **layout: Any,
-) -> Scores:
-    """Score images on any grids; `layout` is that of `compare_images`.
-
-    Examples
-    --------
-    >>> a, b = map(SpatialImage, np.random.default_rng(0).random((2, 32, 32)))
-    >>> list(score_images([a, b], a, metrics=['qabf', 'mi']))
-    ['qabf', 'mi']
-    """
-    return compare_images(sources, fused, **layout).score(metrics)
 
 
 def spots_kept(

@@ -11,17 +11,17 @@ from functools import partial
 
 import numpy as np
 
-from ..fusion.arrays import steady_fusion
-from ..lazy.execution import report
-from ..lazy.sampling import sample_patches
-from ..methods import method_for
-from ..methods.automatic_scale import CT_CURVE
-from ..methods.colour import luma
-from ..metrics import Scores, relief, retention
-from ..metrics.catalogue import CHECKS
-from ..options import Curve
-from ..recipe import Recipe
-from .comparison import Comparison, controls_for
+from ...fusion.arrays import steady_fusion
+from ...lazy.execution import report
+from ...lazy.sampling import sample_patches
+from ...methods import method_for
+from ...methods.automatic_scale import CT_CURVE
+from ...methods.colour import luma
+from ...metrics import Scores, relief, retention
+from ...metrics.catalogue import CHECKS
+from ...options import Curve
+from ...recipe import Recipe
+from . import Comparison, controls_for
 
 #: The key of a result's own checks, beside the names of the controls.
 ITSELF = ''

@@ -9,32 +9,32 @@ from typing import Any
 
 import numpy as np
 
-from .. import metrics as scoring
-from ..errors import FusionError, Keyword
-from ..fusion.inputs import in_suv, source_images, visible_part
-from ..fusion.matching import matched, reordered
-from ..fusion.mosaic.composites import composites, share_no_voxel
-from ..fusion.plan import completed_limits, plan
-from ..fusion.result import FusionResult
-from ..fusion.run import on_unit_scale
-from ..fusion.stacks import are_tiles, has_depth
-from ..geometry.alignment import Alignment, align, lay_out
-from ..geometry.extents import cropped
-from ..geometry.placement import at_one_depth, source_labels
-from ..image import Array, SpatialImage
-from ..lazy.memory import sliced
-from ..lazy.tiling import Blocks, Request
-from ..methods import method_for
-from ..methods.base import Source
-from ..methods.colour import luma
-from ..methods.overlay import Overlay
-from ..methods.roles import declared_role
-from ..metrics import Scores, SliceScores
-from ..metrics.inputs import Scale, array_names, checked_scale, range_of_each
-from ..options import AxisPair, Pair
-from ..recipe import BY_SOURCE, Recipe
-from ..registry import RULES
-from ..statistics.ranges import automatic_limits
+from ... import metrics as scoring
+from ...errors import FusionError, Keyword
+from ...fusion.inputs import in_suv, source_images, visible_part
+from ...fusion.matching import matched, reordered
+from ...fusion.mosaic.composites import composites, share_no_voxel
+from ...fusion.plan import completed_limits, plan
+from ...fusion.result import FusionResult
+from ...fusion.run import on_unit_scale
+from ...fusion.stacks import are_tiles, has_depth
+from ...geometry.alignment import Alignment, align, lay_out
+from ...geometry.extents import cropped
+from ...geometry.placement import at_one_depth, source_labels
+from ...image import Array, SpatialImage
+from ...lazy.memory import sliced
+from ...lazy.tiling import Blocks, Request
+from ...methods import method_for
+from ...methods.base import Source
+from ...methods.colour import luma
+from ...methods.overlay import Overlay
+from ...methods.roles import declared_role
+from ...metrics import Scores, SliceScores
+from ...metrics.inputs import Scale, array_names, checked_scale, range_of_each
+from ...options import AxisPair, Pair
+from ...recipe import BY_SOURCE, Recipe
+from ...registry import RULES
+from ...statistics.ranges import automatic_limits
 
 
 @dataclass(frozen=True, eq=False)

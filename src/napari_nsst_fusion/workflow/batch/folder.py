@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import io
-from ..errors import FusionError
-from ..metrics import table
-from .batch_table import COLUMNS, Row, merged, row_of
-from .cases import Case
-from .outputs import OutputGuard, check_plain_file
+from ... import io
+from ...errors import FusionError
+from ...metrics import table
+from ..cases import Case
+from ..outputs import OutputGuard, check_plain_file
+from ..spreadsheets import Sheet, read_sheet
 from .report import is_report, report_page
-from .spreadsheets import Sheet, read_sheet
+from .rows import COLUMNS, Row, merged, row_of
 
 TABLE_NAME = 'metrics.csv'
 REPORT_NAME = 'report.html'

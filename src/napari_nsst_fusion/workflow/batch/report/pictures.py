@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from ...geometry.sections import Section, cut, normals_of, sections_through
-from ...image import SpatialImage
-from ...methods.colour import luma
-from ..legend import NO_DATA
+from ....geometry.sections import Section, cut, normals_of, sections_through
+from ....image import SpatialImage
+from ....methods.colour import luma
+from ...legend import NO_DATA
 
 #: Pixels along the longest side of a volume; a lone plane gets twice as many.
 _SIDE = 240

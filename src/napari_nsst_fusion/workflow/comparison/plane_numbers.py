@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..image import SpatialImage
+from ...image import SpatialImage
 
 if TYPE_CHECKING:
-    from .comparison import Comparison
+    from . import Comparison
 
 
 def plane_numbers(comparison: Comparison) -> SpatialImage:

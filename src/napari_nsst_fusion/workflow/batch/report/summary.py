@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ...fusion.inputs import in_suv
-from ...fusion.result import FusionResult
-from ...image import SpatialImage
-from ...methods import method_for
-from ..legend import ColourBar, ramp_bar, tint_swatches, uptake_bars
+from ....fusion.inputs import in_suv
+from ....fusion.result import FusionResult
+from ....image import SpatialImage
+from ....methods import method_for
+from ...legend import ColourBar, ramp_bar, tint_swatches, uptake_bars
 from .pictures import pictures
 
 #: Beyond this many sources, as in a stack, they are only counted.

@@ -12,20 +12,20 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from .. import io
-from ..errors import Cancelled, FusionError, FusionWarning, Keyword
-from ..io.faults import collected_losses, report_losses
-from ..io.formats import BMP, JPEG, OME_ZARR, PNG
-from ..io.formats.registry import stem_of
-from ..lazy.execution import is_lazy
-from ..metrics import table
-from ..recipe import Recipe
-from .batch_folder import BatchFolder, digest
-from .cases import Case
-from .files import fits_in_memory, fuse_to_file, score_file, with_transforms
-from .outputs import OutputGuard, PathName
+from ... import io
+from ...errors import Cancelled, FusionError, FusionWarning, Keyword
+from ...io.faults import collected_losses, report_losses
+from ...io.formats import BMP, JPEG, OME_ZARR, PNG
+from ...io.formats.registry import stem_of
+from ...lazy.execution import is_lazy
+from ...metrics import table
+from ...recipe import Recipe
+from ..cases import Case
+from ..files import fits_in_memory, fuse_to_file, score_file, with_transforms
+from ..outputs import OutputGuard, PathName
+from ..rule_code import rule_token
+from .folder import BatchFolder, digest
 from .report import summary_of, without_folders
-from .rule_code import rule_token
 
 FUSED, SKIPPED, FAILED = 'fused', 'skipped', 'failed'
 
