@@ -101,10 +101,8 @@ def bare_ffts(planes, band_count):
 
 
 def round_trip(planes, bank):
-    band = bands.complex_buffer(planes.shape, np)
     spectra = bands.spectra_of(planes, bank.whole)
-    fused = bands.complex_buffer(planes.shape[1:], np, zeroed=True)
+    fused = bands.zero_spectra(planes[0])
     for window in bank.bands:
-        bands.analyse(spectra, window, band)
-        bands.synthesise(band[0], window, fused)
+        bands.synthesise(bands.band_of(spectra, window)[0], window, fused)
     return fused

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .device.arrays import Array as Array
+from .device import Array as Array
 from .errors import FusionError, Keyword
 from .lazy.memory import sliced
 

@@ -3,7 +3,7 @@ import pytest
 from engine_scenes import anatomy, disc, noisy, psnr, uptake
 
 import napari_nsst_fusion as nf
-from napari_nsst_fusion.device.gpu import available_devices, require_gpu
+from napari_nsst_fusion.device import available_devices, require_gpu
 
 #: These fuse each plane by itself.
 by_plane = pytest.mark.parametrize('preset', ['paper', 'multimodal', 'focus'])

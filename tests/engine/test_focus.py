@@ -4,7 +4,6 @@ from engine_scenes import anatomy, field, noisy, psnr
 from scipy import ndimage, stats
 
 import napari_nsst_fusion as nf
-from napari_nsst_fusion.lazy import tiling
 from napari_nsst_fusion.methods.focus import pyramid
 
 SHAPE = (96, 200)
@@ -269,13 +268,6 @@ def test_eight_bit_colour_gives_what_its_floats_give():
     )
     assert fused.dtype == np.float32
     np.testing.assert_allclose(fused, expected, atol=1e-3)
-
-
-def test_it_refuses_a_gpu(monkeypatch):
-    monkeypatch.setattr(tiling, 'require_gpu', lambda: np)
-    monkeypatch.setattr(tiling, 'batch_pixels', lambda _: 2**16)
-    with pytest.raises(nf.FusionError, match='CPU alone'):
-        nf.fuse([TRUTH, TRUTH], preset='focus', device='gpu')
 
 
 def real_stack(folder, name):

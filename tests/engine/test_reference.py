@@ -5,7 +5,7 @@ import pytest
 from engine_scenes import anatomy, noisy, psnr
 
 import napari_nsst_fusion as nf
-from napari_nsst_fusion.methods.shearlet import planes
+from napari_nsst_fusion.methods.shearlet import method
 from napari_nsst_fusion.methods.shearlet.reference import Reference
 
 ANATOMY, UPTAKE = 'anatomical', 'functional'
@@ -36,7 +36,7 @@ def test_the_fast_way_equals_the_reference(monkeypatch, noises, options):
     ]
     volumes[-1][1, :9] = np.nan
     fast = nf.fuse(volumes, limits=(0, 1), **options)
-    monkeypatch.setattr(planes, 'Fast', Reference)
+    monkeypatch.setattr(method, 'Fast', Reference)
     # Top-hats are found in 16 bits, and the padding's rim is shrunk otherwise.
     assert psnr(fast, nf.fuse(volumes, limits=(0, 1), **options)) > (
         65 if any(noises) else 90

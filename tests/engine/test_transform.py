@@ -7,11 +7,11 @@ from engine_scenes import anatomy
 
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.transform.bands import (
-    analyse,
-    complex_buffer,
+    band_of,
     planes_of,
     spectra_of,
     synthesise,
+    zero_spectra,
 )
 from napari_nsst_fusion.transform.bank import filter_bank
 from napari_nsst_fusion.transform.borders import mirror_padded
@@ -145,19 +145,15 @@ def test_the_compiled_ffts_equal_scipy(rng, monkeypatch, shape):
 
     def through_every_band():
         bank = filter_bank.__wrapped__(shape, (4, 6))
-        band, total = (
-            complex_buffer(planes.shape, np, zeroed=True) for _ in range(2)
-        )
-        spectra = spectra_of(planes, bank.whole)
+        spectra, total = spectra_of(planes, bank.whole), zero_spectra(planes)
         for window in bank.bands:
-            analyse(spectra, window, band)
+            band = band_of(spectra, window)
             yield band.copy()
             yield planes_of(spectra, window)
             band[...] = abs(band.real) + 1j * band.imag
             synthesise(band.imag, window, total)
             synthesise(band, window, total)
-        analyse(total, bank.whole, band)
-        yield band
+        yield band_of(total, bank.whole)
 
     fast = list(through_every_band())
     monkeypatch.setattr(

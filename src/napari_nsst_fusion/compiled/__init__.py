@@ -1,1 +1,1 @@
-"""What the code that is compiled for the CPU is built from."""
+"""What the compiled loops for the CPU are built from."""

@@ -13,8 +13,7 @@ import weakref
 from typing import Any
 
 import numpy as np
-
-from ..device.arrays import Array
+from numpy.typing import DTypeLike
 
 #: Enough for a tile of two sources; what lies beyond is allocated afresh.
 _MAX_ARENA_BYTES = 64 * 2**20
@@ -68,14 +67,12 @@ _ARENA = _Arena()
 
 
 def work_array(
-    shape: tuple[int, ...], dtype: Any, xp: Any = np, *, zeroed: bool = False
-) -> Array:
+    shape: tuple[int, ...], dtype: DTypeLike, *, zeroed: bool = False
+) -> np.ndarray:
     """Return an array that starts on a cache line, and is unset or `zeroed`.
 
     Its memory is used again when its last view is gone.
     """
-    if xp is not np:
-        return (xp.zeros if zeroed else xp.empty)(shape, dtype)
     array = _ARENA.take(math.prod(shape), np.dtype(dtype))
     if zeroed:
         # As bytes, it is several times as quick.
@@ -83,10 +80,10 @@ def work_array(
     return array.reshape(shape)
 
 
-def scratch(nbytes: int, xp: Any = np) -> Array:
+def scratch(nbytes: int) -> np.ndarray:
     """Return at least so many bytes, which last until the next call."""
-    if xp is not np or nbytes > _SCRATCH_BYTES:
-        return work_array((nbytes,), np.uint8, xp)
+    if nbytes > _SCRATCH_BYTES:
+        return work_array((nbytes,), np.uint8)
     if not len(_ARENA.scratch):
         _ARENA.scratch = np.asarray(_aligned(_SCRATCH_BYTES))
     return _ARENA.scratch

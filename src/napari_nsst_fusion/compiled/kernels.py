@@ -1,4 +1,4 @@
-"""Loops that are written once and compiled for the CPU or a GPU."""
+"""Compiling loops with numba, and the small functions that they share."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import hashlib
 import pickle
 import sys
 from collections.abc import Callable
-from functools import cache, cached_property, partial, wraps
+from functools import cache, partial, wraps
 from numbers import Number
 from pathlib import Path
 from types import ModuleType
@@ -16,12 +16,9 @@ import numba
 import numpy as np
 from numba import extending, types
 from numba.core import event
-from numba.extending import typeof_impl
 
-from ..device.arrays import on_gpu
+from ..device import on_gpu
 
-#: Marks the loop of a kernel whose iterations a GPU shares among its threads.
-each = range
 # Its type hints count the typing context as an argument that callers give.
 intrinsic: Any = extending.intrinsic
 
@@ -64,8 +61,6 @@ def _fingerprint(name: str) -> str:
         # A package's names depend on what has been imported so far.
         if isinstance(value, ModuleType) and not hasattr(value, '__path__'):
             origin = value.__name__
-        elif isinstance(value, Kernel):
-            origin = value.function.__module__
         elif type(value).__module__.startswith('numba.'):
             origin = getattr(value, '__module__', '')
         else:
@@ -104,40 +99,6 @@ def is_compiling() -> bool:
     return _COMPILATIONS.count > 0
 
 
-class Kernel:
-    """A function compiled for the device that holds its first argument."""
-
-    def __init__(self, function: Callable[..., None]) -> None:
-        self.function = function
-        self.on_cpu = compiled(function)
-
-    @cached_property
-    def _on_gpu(self) -> Callable[..., None]:
-        from ..device.gpu import launcher
-
-        return launcher(self.function)
-
-    def __call__(self, *arguments: Any) -> None:
-        (self._on_gpu if on_gpu(arguments[0]) else self.on_cpu)(*arguments)
-
-
-class Routine(Kernel):
-    """A function that slices arrays and calls kernels, or other routines.
-
-    On the CPU it is compiled whole. Each return to Python would have to wait
-    for the GIL, which costs more than a small kernel does.
-    """
-
-    @cached_property
-    def _on_gpu(self) -> Callable[..., None]:
-        return self.function
-
-
-@typeof_impl.register(Kernel)
-def _as_compiled_code_sees(kernel: Kernel, _: object) -> Any:
-    return numba.typeof(kernel.on_cpu)
-
-
 @intrinsic
 def borrowed(_: Any, arguments: Any) -> Any:
     """Return a tuple whose arrays' views are not counted as references.
@@ -150,8 +111,8 @@ def borrowed(_: Any, arguments: Any) -> Any:
         if isinstance(kind, types.BaseTuple):
             kinds: Any = kind
             parts = [
-                emit(context, builder, own, builder.extract_value(value, i))
-                for i, own in enumerate(kinds)
+                emit(context, builder, part, builder.extract_value(value, i))
+                for i, part in enumerate(kinds)
             ]
             return context.make_tuple(builder, kind, parts)
         if isinstance(kind, types.Array):
@@ -184,10 +145,8 @@ def formula(function: Callable[..., Any]) -> Callable[..., Any]:
     return on_arrays
 
 
-#: For the small functions that loops on either device call.
+#: For the small functions that loops call.
 inlined = partial(compiled, forceinline=True)
-#: For a large part of one function. Apart, it would be compiled twice over.
-pasted = partial(compiled, inline='always')
 
 
 # `max` and `min` mind NaN, which makes each three instructions instead of one.
@@ -208,13 +167,6 @@ def clipped(value: Any, low: Any, high: Any) -> Any:
 
 
 @inlined
-def rising(value: Any, low: Any, high: Any) -> Any:
-    """Run from 0 at `low` to 1 at `high`; constants cost no division."""
-    one = np.float32(1)
-    return clipped((value - low) * (one / (high - low)), np.float32(0), one)
-
-
-@inlined
 def mirrored(position: int, length: int) -> int:
     while not 0 <= position < length:
         position = -1 - position + (2 * length if position > 0 else 0)
@@ -228,9 +180,3 @@ def unmasked(value: Any) -> Any:
     LLVM would otherwise use a masked store, which is slow on AMD's chips.
     """
     return value + np.float32(0)
-
-
-@Kernel
-def divide(values: Any, divisors: Any) -> None:
-    for i in each(values.size):
-        values[i] /= divisors[i]

@@ -364,18 +364,6 @@ def slid(_: Any, left: Any, right: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def turned(_: Any, square: Any, parts: Any, first: Any) -> Any:
-    """Multiply each vector by the next real and imaginary part in `parts`."""
-
-    def emit(square: list[Vector], parts: Memory, first: Any) -> list[Vector]:
-        places = indices(parts.builder, first, first.type(1), _FLOATS)
-        numbers = map(parts.number, places)
-        return [row.turned(next(numbers), next(numbers)) for row in square]
-
-    return square(square, parts, types.intp), emitting(emit)
-
-
-@intrinsic
 def transposed(_: Any, square: Any) -> Any:
     return square(square), emitting(_transposed)
 

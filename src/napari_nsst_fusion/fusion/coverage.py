@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..device.arrays import library, to_host
+from ..device import library, to_host
 from ..errors import FusionWarning, Keyword
 from ..geometry.alignment import Alignment, Layout
 from ..geometry.extents import box_on, index_map

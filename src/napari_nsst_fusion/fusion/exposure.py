@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..device.arrays import library
+from ..device import library
 from ..geometry.alignment import Alignment
 from ..image import Array, SpatialImage
 from ..lazy.chunks import working_chunks

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..device.arrays import library
+from ..device import library
 from ..errors import FusionError, Keyword
 from ..image import UNSTATED_Z_STEP, Array
 from ..lazy.execution import is_lazy

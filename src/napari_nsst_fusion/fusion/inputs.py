@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..device.arrays import on_gpu
+from ..device import on_gpu
 from ..errors import FusionError, Keyword
 from ..geometry.alignment import lay_out
 from ..image import Array, SpatialImage, as_sliceable

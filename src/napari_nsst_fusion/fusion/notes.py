@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..device.arrays import Array, library
+from ..device import Array, library
 from ..errors import FusionWarning, Keyword
 from ..geometry.alignment import Alignment, Layout
 from ..lazy.memory import in_memory

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..device.arrays import to_host
+from ..device import to_host
 from ..image import Array, SpatialImage
 from ..lazy.execution import is_lazy
 from ..lazy.memory import as_dask, in_memory, sliced

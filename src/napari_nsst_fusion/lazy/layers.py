@@ -14,7 +14,7 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph, Layer, MaterializedLayer
 from dask.task_spec import Task, TaskRef
 
-from ..device.arrays import Array
+from ..device import Array
 from .chunks import Chunks, Spans
 
 

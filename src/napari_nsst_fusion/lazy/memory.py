@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..device.arrays import Array, library
+from ..device import Array, library
 from .chunks import (
     Spans,
     box_at,

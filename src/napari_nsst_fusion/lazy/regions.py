@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from dask.task_spec import Task, TaskRef
 
-from ..device.arrays import Array
+from ..device import Array
 from .chunks import Box, Region, chunk_edges
 
 #: What one task may hold of the chunks around its box.

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..device.arrays import Array, to_host
+from ..device import Array, to_host
 from .execution import compute
 
 _PATCH_SIDE = 256

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..device.arrays import Array
+from ..device import Array
 from .chunks import Region, box_at, chunk_spans, slices_of
 from .execution import report, worker_count
 

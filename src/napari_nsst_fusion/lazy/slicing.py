@@ -11,7 +11,7 @@ from dask.array.slicing import normalize_index
 from dask.base import tokenize
 from dask.task_spec import Task, TaskRef
 
-from ..device.arrays import Array
+from ..device import Array
 from .chunks import chunk_edges, chunk_spans
 from .layers import from_tasks
 from .regions import view

@@ -16,7 +16,7 @@ import numpy as np
 from dask.base import tokenize
 from dask.task_spec import Task
 
-from ..device.arrays import Array
+from ..device import Array
 from .chunks import Box, box_at, chunk_spans
 from .layers import block_of, from_tasks
 from .tiling import Blocks

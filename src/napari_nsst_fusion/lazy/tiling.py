@@ -6,15 +6,15 @@ broadcast.
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..device.arrays import Array, to_host
-from ..device.gpu import batch_pixels, require_gpu
-from ..errors import FusionError
+from ..device import Array, batch_pixels, require_gpu, to_host
+from ..errors import FusionError, FusionWarning, Keyword
 from .chunks import (
     MIN_BLOCK_PIXELS,
     Box,
@@ -57,6 +57,14 @@ class Request:
             raise FusionError(
                 f"device={self.device!r} is not valid; give 'cpu' or 'gpu'."
             )
+
+    def on_cpu(self, method: str) -> Request:
+        """Return it for a method that has no GPU path, and say so."""
+        if self.device == 'gpu':
+            note = f' has no effect on {method}, which runs on the CPU.'
+            warning = FusionWarning(Keyword('device', 'gpu'), note)
+            warnings.warn(warning, stacklevel=2)
+        return replace(self, device='cpu')
 
 
 @dataclass(frozen=True)

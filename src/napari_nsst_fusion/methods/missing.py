@@ -2,26 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy import float32 as f32
 
 from ..compiled.buffers import work_array
-from ..compiled.kernels import (
-    Kernel,
-    Routine,
-    clipped,
-    compiled,
-    divide,
-    each,
-    larger,
-    mirrored,
-    smaller,
-    unmasked,
-)
-from ..device.arrays import library
-from ..image import Array
+from ..compiled.kernels import clipped, compiled, larger, mirrored, smaller
 from ..transform.holes import filled, per_mask, steps_to
 
 #: A hard boundary would show as a false edge.
@@ -29,39 +14,27 @@ FADE_PIXELS = 12
 _SIDE = 2 * FADE_PIXELS + 1
 
 
-def presence(missing: Array, given: list[float]) -> Array:
+def presence(missing: np.ndarray, given: np.ndarray) -> np.ndarray:
     """Return each source's weight in each pixel, the largest being 1.
 
-    `missing` has the shape (source, plane, y, x).
+    `missing` has the shape (source, plane, y, x), and the `given` weights
+    broadcast against it.
     """
-    weights = fade(missing.reshape(-1, *missing.shape[2:]))
-    most = work_array((missing[0].size,), f32, library(missing))
-    _share(weights.reshape(len(given), -1), np.array(given, f32), most)
+    planes = fade(missing.reshape(-1, *missing.shape[2:]))
+    weights = planes.reshape(missing.shape)
+    weights *= given
+    most = weights.max(axis=0)
+    with np.errstate(invalid='ignore'):
+        weights /= most
     if not most.all():
         # A hole in every source must not darken its surroundings.
-        filled(weights)
-    return weights.reshape(missing.shape)
+        filled(planes)
+    return weights
 
 
-@Routine
-def _share(levels: Array, given: np.ndarray, most: Array) -> None:
-    most[:] = 0
-    for i in range(len(levels)):
-        _weigh(levels[i], given[i], most)
-    for i in range(len(levels)):
-        divide(levels[i], most)
-
-
-@Kernel
-def _weigh(levels: Array, weight: Any, most: Array) -> None:
-    for i in each(levels.size):
-        levels[i] *= weight
-        most[i] = unmasked(larger(most[i], levels[i]))
-
-
-def fade(missing: Array) -> Array:
+def fade(missing: np.ndarray) -> np.ndarray:
     """Return planes that rise from 0 where data is `missing` to 1 inside."""
-    levels = work_array(missing.shape, f32, library(missing))
+    levels = work_array(missing.shape, f32)
     levels.fill(1)
     for numbers, ramp in _ramp(missing):
         levels[numbers] = ramp
@@ -70,7 +43,7 @@ def fade(missing: Array) -> Array:
 
 @per_mask
 @compiled
-def _ramp(holes: Any) -> Any:
+def _ramp(holes: np.ndarray) -> np.ndarray:
     height, width = holes.shape
     steps, levels = steps_to(holes, True), np.empty(holes.shape, f32)
     # For each column of a mirrored row: the holes near it, and its depth.
@@ -94,22 +67,24 @@ def _ramp(holes: Any) -> Any:
             depths[x + FADE_PIXELS] = min(abs(steps[y, x]), FADE_PIXELS) ** 2
         for x in range(FADE_PIXELS):
             for outer in (-1 - x, width + x):
-                own = FADE_PIXELS + mirrored(outer, width)
-                counts[FADE_PIXELS + outer] = counts[own]
-                depths[FADE_PIXELS + outer] = depths[own]
+                inner = FADE_PIXELS + mirrored(outer, width)
+                counts[FADE_PIXELS + outer] = counts[inner]
+                depths[FADE_PIXELS + outer] = depths[inner]
         _fill_row(levels[y], counts, depths)
     return levels
 
 
 @compiled
-def _fill_row(levels: Any, counts: Any, depths: Any) -> None:
+def _fill_row(
+    levels: np.ndarray, counts: np.ndarray, depths: np.ndarray
+) -> None:
     nearby, least = np.zeros_like(counts), np.full_like(depths, FADE_PIXELS**2)
     for step in range(_SIDE):
         aside = np.int16((step - FADE_PIXELS) ** 2)
-        own_counts, own_depths = counts[step:], depths[step:]
+        moved_counts, moved_depths = counts[step:], depths[step:]
         for x in range(len(levels)):
-            nearby[x] += own_counts[x]
-            least[x] = smaller(least[x], np.int16(own_depths[x] + aside))
+            nearby[x] += moved_counts[x]
+            least[x] = smaller(least[x], np.int16(moved_depths[x] + aside))
     for x in range(len(levels)):
         depth = np.sqrt(f32(least[x])) * f32(1 / FADE_PIXELS)
         # Around a small hole the source keeps its full weight.

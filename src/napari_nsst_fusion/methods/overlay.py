@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import Keyword
 from ..image import Array
+from ..lazy.tiling import Request
 from ..transform.borders import Margins, without_margins
 from .base import Method, Sample, Source
 from .colour import has_colour, luma
@@ -61,9 +62,12 @@ class Overlay(Method):
         )
         return 3 if in_colour else max(counts)
 
+    def fuse(self, arrays: Sequence[Array], request: Request) -> Array:
+        return super().fuse(arrays, request.on_cpu('overlay'))
+
     def fuse_block(
-        self, blocks: Sequence[Array], margins: Margins, labelled: bool
-    ) -> Array:
+        self, blocks: Sequence[np.ndarray], margins: Margins, labelled: bool
+    ) -> np.ndarray:
         channels = self.channels([block.shape[-1] for block in blocks])
         layers, opacities = [], []
         for block, source in zip(blocks, self.sources, strict=True):

@@ -6,21 +6,21 @@ there bends smoothly to reach 0 and 1 at the limits, so it clips nothing.
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..compiled.kernels import Kernel, clipped, each
-from ..image import Array
+from ..compiled.kernels import clipped, compiled
+from ..device import Array, to_host
 from ..options import Curve, Pair
 
 #: Limits that put the value 0 this high are those of a map with two signs.
 _SIGNED_FROM = 0.28
+_ZERO, _ONE = np.float32(0), np.float32(1)
 
 
 def normalised(
     block: Array, limits: Pair, curve: Curve | None = None
-) -> Array:
+) -> np.ndarray:
     """Return a float32 copy with `limits` at 0 and 1; infinity is NaN."""
     low, high = limits
     half_width = high / 2 - low / 2
@@ -30,26 +30,25 @@ def normalised(
     # Otherwise in halves, so that no difference overflows.
     factor = 1 if plain else 0.5
     numbers = map(exact, (factor, factor * low, 2 * factor * half_width))
-    scaled = block.astype(exact, order='C')
+    scaled = to_host(block).astype(exact, order='C')
     _scale(scaled.reshape(-1), *numbers)
     if curve:
         scaled = _bent(scaled, *_knees(limits, curve))
     return scaled.astype(np.float32, copy=False)
 
 
-@Kernel
-def _scale(values: Array, factor: Any, low: Any, width: Any) -> None:
-    for i in each(values.size):
-        value = values[i]
-        share = clipped(
-            (value * factor - low) / width, np.float32(0), np.float32(1)
-        )
+@compiled
+def _scale(
+    values: np.ndarray, factor: float, low: float, width: float
+) -> None:
+    for i in range(values.size):
+        share = clipped((values[i] * factor - low) / width, _ZERO, _ONE)
         # Infinity less itself is NaN.
-        values[i] = share + (value - value)
+        values[i] = share + (values[i] - values[i])
 
 
 def source_values(
-    levels: Array, limits: Pair, curve: Curve | None = None
+    levels: ArrayLike, limits: Pair, curve: Curve | None = None
 ) -> np.ndarray:
     """Return the values that `normalised` maps to `levels`.
 
@@ -97,28 +96,22 @@ def _knees(limits: Pair, curve: Curve) -> tuple[Pair, Pair, Pair]:
     return (start, end), (bottom, top), (below, max(above, 0))
 
 
-def _bent(shares: Array, ends: Pair, heights: Pair, bends: Pair) -> Array:
+def _bent(
+    shares: np.ndarray, ends: Pair, heights: Pair, bends: Pair
+) -> np.ndarray:
     """Return contiguous `shares`, changed in place."""
     slope = (heights[1] - heights[0]) / (ends[1] - ends[0])
-    numbers = map(shares.dtype.type, (*ends, *bends, slope, heights[0]))
-    _bend(shares.reshape(-1), *numbers)
+    curve = np.array([*ends, *bends, slope, heights[0]], shares.dtype)
+    _bend(shares.reshape(-1), tuple(curve))
     return shares
 
 
-@Kernel
-def _bend(
-    shares: Array,
-    start: Any,
-    end: Any,
-    below: Any,
-    above: Any,
-    slope: Any,
-    bottom: Any,
-) -> None:
-    for i in each(shares.size):
+@compiled
+def _bend(shares: np.ndarray, curve: tuple[float, ...]) -> None:
+    start, end, below, above, slope, bottom = curve
+    for i in range(shares.size):
         inside = clipped(shares[i], start, end)
         beyond = shares[i] - inside
         bend = above if beyond > 0 else -below
-        bent = inside + beyond / (np.float32(1) + bend * beyond)
-        level = bottom + slope * (bent - start)
-        shares[i] = clipped(level, np.float32(0), np.float32(1))
+        bent = inside + beyond / (_ONE + bend * beyond)
+        shares[i] = clipped(bottom + slope * (bent - start), _ZERO, _ONE)

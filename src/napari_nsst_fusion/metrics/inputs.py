@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..device.arrays import on_gpu
+from ..device import on_gpu
 from ..errors import FusionError, Keyword
 from ..image import Array
 from ..lazy.memory import sliced

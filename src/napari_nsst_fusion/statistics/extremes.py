@@ -12,9 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..device.arrays import library, to_host
-from ..image import Array
-
 #: Shorter axes hold colours or channels.
 _MIN_SPATIAL_LENGTH = 5
 
@@ -63,22 +60,21 @@ def outlier_count(size: int) -> int:
 
 
 def extremes_of(
-    values: Array, sign: int, floor: float, length: int, has_nan: bool
+    values: np.ndarray, sign: int, floor: float, length: int, has_nan: bool
 ) -> Extremes:
     """Return the highest (`sign` 1) or lowest (-1) values beyond `floor`."""
-    xp = library(values)
     if floor == -math.inf:
-        known = values[~xp.isnan(values)] if has_nan else values
+        known = values[~np.isnan(values)] if has_nan else values
         if known.size > length:
             # A close bound; `partition` is slow on a flat background.
             count = min(known.size, 8 * length + 512)
             groups = known[: known.size // count * count].reshape(-1, count)
             peaks = groups.max(axis=0) if sign > 0 else groups.min(axis=0)
-            floor = sign * float(xp.sort(peaks)[::-sign][length])
+            floor = sign * float(np.sort(peaks)[::-sign][length])
     beyond = values > floor if sign > 0 else values < -floor
-    indices = xp.flatnonzero(beyond)
-    found = sign * to_host(values[indices]).astype(float)
-    return Extremes(floor, found, to_host(indices))
+    indices = np.flatnonzero(beyond)
+    found = sign * values[indices].astype(float)
+    return Extremes(floor, found, indices)
 
 
 def pooled(ends: Sequence[Extremes], length: int) -> Extremes:

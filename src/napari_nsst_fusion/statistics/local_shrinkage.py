@@ -14,7 +14,7 @@ import numpy as np
 
 from ..compiled.kernels import compiled, inlined, larger
 from ..compiled.simd import SPLIT, VECTOR_LENGTH, load, slid, store
-from ..device.arrays import library
+from ..device import library
 from ..image import Array
 from .student import StudentT
 

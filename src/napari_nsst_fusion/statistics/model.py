@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..transform.bands import analyse, complex_buffer, spectra_of
+from ..transform.bands import band_of, spectra_of
 from ..transform.bank import Window, filter_bank
 from ..transform.borders import mirror_padded
 from ..transform.holes import filled
@@ -109,10 +109,8 @@ def _band_histograms(
     # An odd step does not keep to the same few columns.
     indices = indices[:: -(-len(indices) // _MAX_COEFFICIENTS) | 1].copy()
     bank = filter_bank(padded.shape[1:], directions)
-    band = complex_buffer(padded.shape, np)
     spectra = spectra_of(padded, bank.whole)
-    histograms = []
-    for window in bank.bands:
-        analyse(spectra, window, band)
-        histograms.append((window, Histogram.of(band, indices)))
-    return histograms
+    return [
+        (window, Histogram.of(band_of(spectra, window), indices))
+        for window in bank.bands
+    ]

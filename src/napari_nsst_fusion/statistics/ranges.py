@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..device.arrays import library, on_gpu
+from ..device import to_host
 from ..errors import FusionError
 from ..image import Array, SpatialImage
 from ..lazy.chunks import Region
@@ -74,10 +74,8 @@ def automatic_limits(
                 (i, partial(summarise, region, array[region]))
                 for region in _pieces(array)
             ]
-    # A thread starts on the first GPU, and is not worth starting for a plane.
-    shared = sum(a.size for a in arrays) > _PIECE_VOXELS and not any(
-        map(on_gpu, arrays)
-    )
+    # A thread is not worth starting for a plane.
+    shared = sum(array.size for array in arrays) > _PIECE_VOXELS
     run_each: Any = side_by_side if shared else map
     for start in range(0, len(pieces), _PIECES_AT_ONCE):
         report(_STAGE, start / len(pieces))
@@ -118,6 +116,7 @@ def _summarise(
     """Summarise the block at `region` in an array of `shape`."""
     if block.size == 0:
         return _Summary()
+    block = to_host(block)
     # Slabs along the slowest axis keep the work within the cache.
     order = np.argsort(np.abs(block.strides))[::-1].tolist()
     block = block.transpose(order)
@@ -138,7 +137,7 @@ def _summarise(
                 ends[sign] = pooled([ends[sign], new], length)
         if low < _PADDING_BELOW:
             kept = values >= _PADDING_BELOW
-            low = float(library(values).where(kept, values, np.inf).min())
+            low = float(np.where(kept, values, np.inf).min())
         unpadded = min(unpadded, low)
     lows, highs = (
         end._replace(
@@ -151,21 +150,20 @@ def _summarise(
 
 
 def _valid(
-    values: Array, padding: float | None
-) -> tuple[Array, float, float, bool]:
+    values: np.ndarray, padding: float | None
+) -> tuple[np.ndarray, float, float, bool]:
     """Blank what is no data; give the extremes, and whether there was any."""
     low, high = float(values.min()), float(values.max())
     is_padded = padding is not None and low <= padding <= high
     if math.isfinite(low) and math.isfinite(high) and not is_padded:
         return values, low, high, False
-    xp = library(values)
-    valid = xp.isfinite(values)
+    valid = np.isfinite(values)
     if padding is not None:
         valid &= values != padding
     if not valid.any():
         return values, math.inf, -math.inf, True
-    values = xp.where(valid, values, np.nan)
-    return values, float(xp.nanmin(values)), float(xp.nanmax(values)), True
+    values = np.where(valid, values, np.nan)
+    return values, float(np.nanmin(values)), float(np.nanmax(values)), True
 
 
 def _pooled(length: int, *summaries: _Summary) -> _Summary:

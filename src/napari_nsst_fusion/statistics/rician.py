@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy import float32 as f32
 
-from ..compiled.kernels import Kernel, each, larger, smaller
-from ..image import Array
+from ..compiled.kernels import compiled, larger, smaller
 from ..transform.bands import blurred
 from .noise import block_means, blocks_of
 
@@ -41,20 +40,19 @@ class RicianFloor(NamedTuple):
             return None
         return cls(black, float(found))
 
-    def remove(self, planes: Array) -> None:
+    def remove(self, planes: np.ndarray) -> None:
         """Subtract the bias that goes with the local brightness, in place."""
         around = blurred(planes, _SMOOTHING).ravel()
         _remove(planes.reshape(-1), around, f32(self.black), f32(self.noise))
 
 
-@Kernel
-def _remove(values: Array, around: Array, black: Any, noise: Any) -> None:
-    for i in each(values.size):
+@compiled
+def _remove(
+    values: np.ndarray, around: np.ndarray, black: float, noise: float
+) -> None:
+    for i in range(values.size):
         level = (around[i] - black) / noise
         # All of the level in air, and 1 / (2 level) in tissue.
         airy = f32(_MEAN) / larger(level, f32(_MEAN))
-        cubed = airy * airy * airy
-        bias = (
-            f32(0.5 / _MEAN) * airy + f32(_MEAN - 0.5 / _MEAN) * cubed * cubed
-        )
+        bias = f32(0.5 / _MEAN) * airy + f32(_MEAN - 0.5 / _MEAN) * airy**6
         values[i] -= noise * smaller(bias, level)

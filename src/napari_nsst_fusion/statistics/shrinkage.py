@@ -30,8 +30,7 @@ from numpy.polynomial.chebyshev import chebpts1
 from ..compiled.buffers import scratch
 from ..compiled.kernels import compiled, inlined
 from ..compiled.simd import SPLIT, VECTOR_LENGTH, load, looked_up, store
-from ..device.arrays import library, on_gpu
-from ..image import Array
+from ..device import Array, library, on_gpu
 from .student import StudentT
 
 #: Enough even at the triple root, where Newton's method only crawls.
@@ -58,27 +57,29 @@ class MapShrinkage(NamedTuple):
 
     def shrunk(self, band: Array) -> Array:
         """Return complex64 planes with both their parts shrunk."""
-        xp, band = library(band), band.copy()
-        spline, numbers = spline_of(self, xp), band.reshape(-1)
-        if on_gpu(band) or numbers.size % VECTOR_LENGTH:
+        band, spline = band.copy(), spline_of(self)
+        if on_gpu(band) or band.size % VECTOR_LENGTH:
             return _estimates(band.view(np.float32), spline).view(band.dtype)
         spare = scratch(_AT_ONCE * band.itemsize).view(SPLIT)
-        shrink_vectors(numbers.view(SPLIT), spline, spare)
+        shrink_vectors(band.reshape(-1).view(SPLIT), spline, spare)
         return band
 
 
-def _estimates(values: Array, spline: Array) -> Array:
+def _estimates(values: Array, spline: np.ndarray) -> Array:
     """Look values up in a spline, with the formulas run as array code."""
     centre, knee, width, linear, steps = _constants.py_func(spline)
     u = values - centre
     place = _place.py_func(u, knee)
     pieces = _piece.py_func(place).astype(np.int32) % VECTOR_LENGTH
-    x = u * _cubic.py_func(place, *spline[:4, pieces])
+    cubics = library(values).asarray(spline[:4])
+    x = u * _cubic.py_func(place, *cubics[:, pieces])
     return centre + _root.py_func(x, u, width, linear, steps)
 
 
 @compiled
-def shrink_vectors(numbers: Array, spline: Array, spare: Array) -> None:
+def shrink_vectors(
+    numbers: np.ndarray, spline: np.ndarray, spare: np.ndarray
+) -> None:
     """Like `_estimates`, whose lookups LLVM does not vectorise by itself."""
     centre, knee, width, linear, steps = _constants(spline)
     at_once = min(len(spare), _AT_ONCE)
@@ -88,25 +89,16 @@ def shrink_vectors(numbers: Array, spline: Array, spare: Array) -> None:
         for i in lines:
             u = load(numbers, start + i) - centre
             store(spare, i, _place(u, knee))
-        if steps:
-            for i in lines:
-                u = load(numbers, start + i) - centre
-                x = u * _gains(load(spare, i), spline)
-                store(
-                    numbers, start + i, centre + _root(x, u, width, linear, 1)
-                )
-        else:
-            for i in lines:
-                u = load(numbers, start + i) - centre
-                store(
-                    numbers,
-                    start + i,
-                    centre + u * _gains(load(spare, i), spline),
-                )
+        for i in lines:
+            u = load(numbers, start + i) - centre
+            x = u * _gains(load(spare, i), spline)
+            if steps:
+                x = _root(x, u, width, linear, 1)
+            store(numbers, start + i, centre + x)
 
 
 @inlined
-def _gains(place: Any, spline: Array) -> Any:
+def _gains(place: Any, spline: np.ndarray) -> Any:
     piece = _piece(place)
     a, b = looked_up(spline, 0, piece), looked_up(spline, 1, piece)
     c, d = looked_up(spline, 2, piece), looked_up(spline, 3, piece)
@@ -114,7 +106,7 @@ def _gains(place: Any, spline: Array) -> Any:
 
 
 @inlined
-def _constants(spline: Array) -> Any:
+def _constants(spline: np.ndarray) -> Any:
     last = spline[4]
     return last[0], last[1], last[2], last[3], int(last[4])
 
@@ -137,7 +129,7 @@ def _cubic(place: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @lru_cache(maxsize=256)
-def spline_of(shrinkage: MapShrinkage | None, xp: Any) -> Array:
+def spline_of(shrinkage: MapShrinkage | None) -> np.ndarray:
     """Return a column for each piece: its cubic for x / u, and a constant.
 
     For None it is all 0, which `shrink_vectors` takes as leaving a band alone.
@@ -158,7 +150,7 @@ def spline_of(shrinkage: MapShrinkage | None, xp: Any) -> Array:
     spline[4, :2] = location, knee * noise
     spline[4, 2:4] = width * noise**2, linear * noise**2
     spline[4, 4] = _STEEP[0] < (dof + 1) / width < _STEEP[1]
-    return xp.asarray(spline)
+    return spline
 
 
 def _bend(width: float, linear: float) -> float:
@@ -181,7 +173,7 @@ def _nodes() -> tuple[np.ndarray, np.ndarray]:
 
 
 @compiled
-def _solve(x: np.ndarray, u: np.ndarray, width: Any, linear: Any) -> None:
+def _solve(x: np.ndarray, u: np.ndarray, width: float, linear: float) -> None:
     for _ in range(_STEPS):
         for i in range(len(x)):
             x[i] = _root(x[i], u[i], width, linear, 1)

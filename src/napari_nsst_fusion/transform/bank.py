@@ -71,12 +71,12 @@ def filter_bank(
 
 
 @lru_cache(maxsize=12)
-def gaussian_window(shape: tuple[int, int], sigma: float, xp: Any) -> Window:
+def gaussian_window(shape: tuple[int, int], sigma: float) -> Window:
     """Return what blurs real planes by `sigma` pixels when applied twice."""
     rows, columns = (
         np.exp(-2 * (np.pi * sigma * np.fft.fftfreq(n)) ** 2) for n in shape
     )
-    return window_of(np.outer(rows, columns) * counted_rows(shape), xp)
+    return window_of(np.outer(rows, columns) * counted_rows(shape), np)
 
 
 def counted_rows(shape: tuple[int, int]) -> np.ndarray:
@@ -85,14 +85,9 @@ def counted_rows(shape: tuple[int, int]) -> np.ndarray:
     return 1.0 + np.sign(-rows % shape[0] - rows)
 
 
-def amplitudes(power: np.ndarray) -> np.ndarray:
-    """Return a window's values, with the FFT's normalisation."""
-    window = np.sqrt(power, dtype=np.float32)
-    window[window < 1e-7] = 0
-    window /= math.sqrt(power.size)
-    return window
-
-
 def window_of(power: np.ndarray, xp: Any, scale: int = -1) -> Window:
-    fft = fft_under(amplitudes(power), xp)
-    return Window(fft, float(np.sqrt(power.mean() / 2)), scale)
+    amplitudes = np.sqrt(power, dtype=np.float32)
+    amplitudes[amplitudes < 1e-7] = 0
+    amplitudes /= math.sqrt(power.size)
+    noise_gain = float(np.sqrt(power.mean() / 2))
+    return Window(fft_under(amplitudes, xp), noise_gain, scale)

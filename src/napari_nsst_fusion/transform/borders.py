@@ -8,13 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..compiled.buffers import work_array
-from ..compiled.kernels import Kernel, each, mirrored
-from ..device.arrays import library
-from ..image import Array
 from ..lazy.chunks import Margins as Margins
 from .fft.panels import fast_length
 
-NO_MARGINS: Margins = ((0, 0), (0, 0))
 _MAX_BORDER = 32
 
 
@@ -24,8 +20,10 @@ def reach(scales: int) -> int:
 
 
 def mirror_padded(
-    stacks: Sequence[Array], halo: int, margins: Margins = NO_MARGINS
-) -> tuple[Array, tuple[Any, slice, slice]]:
+    stacks: Sequence[np.ndarray],
+    halo: int,
+    margins: Margins = ((0, 0), (0, 0)),
+) -> tuple[np.ndarray, tuple[Any, slice, slice]]:
     """Pad (plane, y, x) stacks to a fast size, as one float32 array.
 
     Return with it the index of the interior. Sides without `margins` are
@@ -33,37 +31,20 @@ def mirror_padded(
     wrapping one side onto the other. A stack of one plane is repeated.
     """
     border = min(halo, _MAX_BORDER)
-    lengths, firsts, inside = [], [], []
+    lengths, widths, inside = [], [(0, 0)], []
     for length, (before, after) in zip(
         stacks[0].shape[1:], margins, strict=True
     ):
         least = [0 if margin else border for margin in (before, after)]
         lengths.append(fast_length(length + sum(least)))
-        firsts.append(least[0] + (lengths[-1] - length - sum(least)) // 2)
-        inside.append(slice(firsts[-1] + before, firsts[-1] + length - after))
-    xp = library(stacks[0])
+        first = least[0] + (lengths[-1] - length - sum(least)) // 2
+        widths.append((first, lengths[-1] - length - first))
+        inside.append(slice(first + before, first + length - after))
     shape = len(stacks), max(map(len, stacks)), *lengths
-    padded = work_array(shape, np.float32, xp)
-    for own, stack in zip(padded, stacks, strict=True):
-        _pad(own, xp.ascontiguousarray(stack, np.float32), *firsts)
+    padded = work_array(shape, np.float32)
+    for planes, stack in zip(padded, stacks, strict=True):
+        planes[...] = np.pad(stack, widths, 'symmetric')
     return padded, (..., inside[0], inside[1])
-
-
-@Kernel
-def _pad(padded: Array, planes: Array, top: int, left: int) -> None:
-    count, height, width = planes.shape
-    for line in each(padded.shape[0] * padded.shape[1]):
-        plane, y = divmod(line, padded.shape[1])
-        row, values = (
-            padded[plane, y],
-            planes[plane % count, mirrored(y - top, height)],
-        )
-        for x in range(left):
-            row[x] = values[mirrored(x - left, width)]
-        for x in range(width):
-            row[np.uintp(left + x)] = values[x]
-        for x in range(left + width, len(row)):
-            row[x] = values[mirrored(x - left, width)]
 
 
 def without_margins(margins: Margins) -> tuple[slice, slice, slice]:

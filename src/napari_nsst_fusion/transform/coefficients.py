@@ -9,15 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..compiled.simd import VECTOR_LENGTH
-from ..device.arrays import library, on_gpu
+from ..device import Array, library, on_gpu
 from ..errors import FusionError
-from ..image import Array
 from ..options import OPTIONS
-from .bands import complex_buffer
-from .bank import counted_rows
-from .cosines import Cosines
-from .doubled import Doubled
+from .bands import band_of, planes_of, spectra_of, synthesise, zero_spectra
+from .bank import Window, counted_rows, window_of
 from .windows import band_powers, lowpass_power
 
 
@@ -65,14 +61,15 @@ def nsst(image: Array, *, directions: Sequence[int] = (6, 10)) -> Coefficients:
     counts = OPTIONS['directions'].checked('directions', directions)
     plane = _checked_plane(image)
     xp = library(plane)
-    mirror, low, windows = _mirror_bank(plane.shape, counts, xp)
-    spectrum = mirror.spectrum_of(plane)
-    lowpass = complex_buffer(plane.shape, xp)
-    mirror.analyse(spectrum, low, [lowpass])
+    whole, low, windows = _mirror_bank(plane.shape, counts, xp)
+    doubled = xp.pad(plane, [(0, n) for n in plane.shape], 'symmetric')
+    spectrum = spectra_of(doubled, whole)
     bands = [xp.empty((count, *plane.shape), np.complex64) for count in counts]
-    for window, scale, directions in windows:
-        mirror.analyse(spectrum, window, [bands[scale][n] for n in directions])
-    return Coefficients(lowpass.real.copy(), bands)
+    for window, scale, numbers in windows:
+        quadrants = _quadrants(band_of(spectrum, window))
+        for number, quadrant in zip(numbers, quadrants, strict=False):
+            bands[scale][number] = quadrant
+    return Coefficients(_quadrants(planes_of(spectrum, low))[0].copy(), bands)
 
 
 def insst(coefficients: Coefficients) -> Array:
@@ -89,41 +86,45 @@ def insst(coefficients: Coefficients) -> Array:
         raise FusionError(
             f'Every band must have the shape of the low band, {lowpass.shape}.'
         )
-    mirror, low, windows = _mirror_bank(
-        lowpass.shape, counts, library(lowpass)
-    )
-    mirror.synthesise([lowpass.real], low, spectrum := mirror.zeros())
-    for window, scale, directions in windows:
-        mirror.synthesise(
-            [bands[scale][n] for n in directions], window, spectrum
-        )
-    return mirror.plane_of(spectrum)
+    xp = library(lowpass)
+    whole, low, windows = _mirror_bank(lowpass.shape, counts, xp)
+    doubled = xp.pad(lowpass.real, [(0, n) for n in lowpass.shape])
+    spectrum = zero_spectra(doubled)
+    synthesise(doubled.astype(np.float32), low, spectrum)
+    for window, scale, numbers in windows:
+        band = zero_spectra(doubled)
+        for number, quadrant in zip(numbers, _quadrants(band), strict=False):
+            quadrant[...] = bands[scale][number]
+        synthesise(band, window, spectrum)
+    # Adding up the four images is the adjoint of mirroring.
+    return sum(_quadrants(planes_of(spectrum, whole)))
 
 
-@lru_cache(maxsize=8)
+def _quadrants(doubled: Array) -> list[Array]:
+    """Return views of the plane and its three mirror images, turned back."""
+    height, width = (length // 2 for length in doubled.shape)
+    flips = doubled, doubled[:, ::-1], doubled[::-1], doubled[::-1, ::-1]
+    return [flipped[:height, :width] for flipped in flips]
+
+
+@lru_cache(maxsize=4)
 def _mirror_bank(
     shape: tuple[int, int], counts: tuple[int, ...], xp: Any
-) -> tuple[Any, Any, list[tuple[Any, int, list[int]]]]:
-    """Return a way to transform, its low window, and its directional ones.
+) -> tuple[Window, Window, list[tuple[Window, int, list[int]]]]:
+    """Return the whole, low and directional windows for a mirrored plane.
 
     One direction's band of the mirror image is another's of the plane, so
     most windows come with their scale and two directions.
     """
     doubled, windows = (2 * shape[0], 2 * shape[1]), []
-    by_cosines = xp is np and min(shape) >= VECTOR_LENGTH
-    mirror = Cosines(shape) if by_cosines else Doubled(shape, xp)
-    numbers = (
-        (scale, n) for scale, count in enumerate(counts) for n in range(count)
-    )
-    for (_, power), (scale, n) in zip(
-        band_powers(doubled, counts), numbers, strict=True
-    ):
-        if n <= (opposite := counts[scale] - n):
-            paired = 0 < n < opposite
-            window = mirror.window(power, paired=paired)
-            windows.append((window, scale, [n, opposite] if paired else [n]))
+    powers = band_powers(doubled, counts)
+    for scale, count in enumerate(counts):
+        for n, (_, power) in zip(range(count), powers, strict=False):
+            if n <= count - n:
+                numbers = [n, count - n] if 0 < n < count - n else [n]
+                windows.append((window_of(power, xp), scale, numbers))
     low = lowpass_power(doubled, len(counts)) * counted_rows(doubled) ** 2
-    return mirror, mirror.window(low, paired=False), windows
+    return window_of(np.ones(doubled), xp), window_of(low, xp), windows
 
 
 def _checked_plane(image: Array) -> Array:

@@ -6,25 +6,22 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
 from ..compiled.kernels import compiled, inlined
-from ..device.arrays import library, to_host
-from ..image import Array
 
 
-def filled(planes: Array) -> Array:
+def filled(planes: np.ndarray) -> np.ndarray:
     """Give each NaN of a stack the nearest value in its plane, in place.
 
     Planes with no value become 0.
     """
-    xp, area = library(planes), math.prod(planes.shape[1:])
-    for numbers, pairs in _nearest_present(xp.isnan(planes)):
+    area = math.prod(planes.shape[1:])
+    for numbers, pairs in _nearest_present(np.isnan(planes)):
         if pairs.size:
-            holes, nearest = pairs[:, None] + area * numbers[:, None]
-            xp.put(planes, holes, planes.take(nearest))
+            holes, nearest = pairs[:, None] + area * np.c_[numbers]
+            planes.put(holes, planes.take(nearest))
         else:
             planes[numbers] = 0
     return planes
@@ -32,11 +29,11 @@ def filled(planes: Array) -> Array:
 
 def per_mask(
     function: Callable[[np.ndarray], np.ndarray],
-) -> Callable[[Array], Iterator[tuple[Array, Array]]]:
+) -> Callable[[np.ndarray], Iterator[tuple[list[int], np.ndarray]]]:
     """Apply a function once to each mask of a stack that is not empty.
 
     Each result comes with the numbers of the planes that have that mask, as a
-    volume's planes often share one. A GPU is waited for only once.
+    volume's planes often share one.
     """
 
     @lru_cache(maxsize=8)
@@ -46,14 +43,13 @@ def per_mask(
         )
         return function(mask.view(bool).reshape(shape))
 
-    def of_masks(masks: Array) -> Iterator[tuple[Array, Array]]:
-        xp, planes = library(masks), defaultdict(list)
-        for number, mask in enumerate(to_host(masks)):
+    def of_masks(masks: np.ndarray) -> Iterator[tuple[list[int], np.ndarray]]:
+        planes = defaultdict(list)
+        for number, mask in enumerate(masks):
             if mask.any():
                 planes[np.packbits(mask).tobytes()].append(number)
         for bits, numbers in planes.items():
-            found = of_bits(bits, masks.shape[1:])
-            yield xp.asarray(numbers), xp.asarray(found)
+            yield numbers, of_bits(bits, masks.shape[1:])
 
     return of_masks
 
@@ -69,7 +65,7 @@ def _nearest_present(missing: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _pair_up(pairs: Any, missing: Any) -> None:
+def _pair_up(pairs: np.ndarray, missing: np.ndarray) -> None:
     """Take the exact distance transform, of the holes alone.
 
     Felzenszwalb and Huttenlocher (2012), :doi:`10.4086/toc.2012.v008a019`.
@@ -90,14 +86,14 @@ def _pair_up(pairs: Any, missing: Any) -> None:
             count = 0
             for x in range(max(start - 1, 0), min(stop + 1, width)):
                 if abs(down[x]) < height:
-                    count = _added(
-                        hull, costs, count, x, float(down[x]) ** 2 + x * x
-                    )
+                    cost = float(down[x]) ** 2 + x * x
+                    count = _added(hull, costs, count, x, cost)
             best = 0
             for x in range(start, stop):
-                while best + 1 < count and costs[best + 1] - costs[
-                    best
-                ] < 2 * x * (hull[best + 1] - hull[best]):
+                while best + 1 < count:
+                    run = hull[best + 1] - hull[best]
+                    if costs[best + 1] - costs[best] >= 2 * x * run:
+                        break
                     best += 1
                 pairs[0, done] = y * width + x
                 pairs[1, done] = (y + down[hull[best]]) * width + hull[best]
@@ -105,13 +101,13 @@ def _pair_up(pairs: Any, missing: Any) -> None:
 
 
 @inlined
-def _added(hull: Any, costs: Any, count: int, x: int, cost: float) -> int:
+def _added(
+    hull: np.ndarray, costs: np.ndarray, count: int, x: int, cost: float
+) -> int:
     """Extend the lower convex hull of `count` points; return its new size."""
     while count > 1:
-        rise, run = (
-            costs[count - 1] - costs[count - 2],
-            hull[count - 1] - hull[count - 2],
-        )
+        rise = costs[count - 1] - costs[count - 2]
+        run = hull[count - 1] - hull[count - 2]
         if rise * (x - hull[count - 1]) < (cost - costs[count - 1]) * run:
             break
         count -= 1
@@ -120,7 +116,7 @@ def _added(hull: Any, costs: Any, count: int, x: int, cost: float) -> int:
 
 
 @compiled
-def steps_to(mask: Any, wanted: bool) -> Any:
+def steps_to(mask: np.ndarray, wanted: bool) -> np.ndarray:
     """Return how many rows down the nearest `wanted` pixel in a column lies.
 
     Where there is none, it is at least 2^30 rows away.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...device.arrays import to_host
+from ...device import to_host
 from ...geometry.extents import overlapping_pairs
 from ...image import Array
 from ...lazy.chunks import Box, overlap, within

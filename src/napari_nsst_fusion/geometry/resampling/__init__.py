@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from ...device.arrays import on_gpu
+from ...device import on_gpu
 from ...errors import FusionError
 from ...image import Array, SpatialImage
 from ...lazy.chunks import Spans, chunk_spans, working_chunks

@@ -83,15 +83,9 @@ class Focus(Method):
         return replace(self, sources=tuple(sources), scale=scale)
 
     def fuse(self, arrays: Sequence[Array], request: Request) -> Array:
+        request = request.on_cpu('focus')
         blocks = Blocks.of(arrays, self.halo, request, period=self.period)
         blocks = _in_larger_tiles(blocks, self.halo)
-        if blocks.uses_gpu:
-            raise FusionError(
-                'The focus rule runs on the CPU alone; give it arrays in main '
-                'memory, and ',
-                Keyword('device', 'cpu'),
-                '.',
-            )
         shape = np.broadcast_shapes(*(array.shape for array in arrays))
         arrays = [
             array if array.shape == shape else np.broadcast_to(array, shape)
@@ -106,9 +100,9 @@ class Focus(Method):
             step = partial(
                 _projected, sources=sources, owners=owners, settings=settings
             )
-            own = [array for s in sources for array in inputs[s.index]]
+            given = [array for s in sources for array in inputs[s.index]]
             step = partial(_finished, step, finish) if last else step
-            return blocks.measure(step, own, owners)
+            return blocks.measure(step, given, owners)
 
         def merge(first: Any, second: Any) -> Any:
             return blocks.combine(partial(_on_copy, merged), first, second)
@@ -194,7 +188,7 @@ def _in_tree(
 
 
 def _projected(
-    blocks: list[Array],
+    blocks: list[np.ndarray],
     margins: Margins,
     sources: Sequence[Source],
     owners: Sequence[int],
@@ -207,21 +201,21 @@ def _projected(
     def project(leaf: Sequence[Source]) -> Projection | None:
         (source,) = leaf
         pairs = zip(blocks, owners, strict=True)
-        own = [block for block, owner in pairs if owner == source.index]
-        if not own:
+        frame = [block for block, owner in pairs if owner == source.index]
+        if not frame:
             return None
-        deciding = own[1] if len(own) > 1 else None
-        return projection_of(own[0], deciding, margins, source, settings)
+        deciding = frame[1] if len(frame) > 1 else None
+        return projection_of(frame[0], deciding, margins, source, settings)
 
     return _in_tree(sources, 1, project, merged)
 
 
 def _finished(
     project: Callable[..., Projection],
-    finish: Callable[[Projection], Array],
+    finish: Callable[[Projection], np.ndarray],
     *arguments: Any,
     **keywords: Any,
-) -> Array:
+) -> np.ndarray:
     return finish(project(*arguments, **keywords))
 
 

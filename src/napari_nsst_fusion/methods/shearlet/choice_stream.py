@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from ...compiled.kernels import borrowed, compiled, inlined, unmasked
 from ...compiled.simd import SPLIT, VECTOR_LENGTH, load, longer, scaled, store
 from ...statistics.model import Denoiser
 from ...statistics.shrinkage import shrink_vectors, spline_of
-from ...transform.bands import complex_buffer
+from ...transform.bands import zero_spectra
 from ...transform.bank import Bank
 from ...transform.fft.panels import (
     forward_in_place,
@@ -46,7 +45,7 @@ def streamed_choice(
     choose: Choice,
 ) -> np.ndarray:
     """Return the spectra of the chosen detail. Denoisers are the paper's."""
-    fused = complex_buffer(spectra.shape[1:], np, zeroed=True)
+    fused = zero_spectra(spectra[0])
     _stream(
         spectra,
         fused,
@@ -64,7 +63,7 @@ def _splines(denoisers: tuple[Denoiser | None, ...], bands: int) -> np.ndarray:
     """Return them by band and source."""
     return np.array(
         [
-            [spline_of(own and own.bands[number], np) for own in denoisers]
+            [spline_of(d and d.bands[number]) for d in denoisers]
             for number in range(bands)
         ]
     )
@@ -92,12 +91,12 @@ def _in_panel_order(
 
 @compiled
 def _stream(
-    spectra: Any,
-    fused: Any,
-    splines: Any,
-    weights: Any,
+    spectra: np.ndarray,
+    fused: np.ndarray,
+    splines: np.ndarray,
+    weights: tuple[np.ndarray, np.ndarray],
     joined: Joined,
-    room: Any,
+    room: np.ndarray,
     by_parts: bool,
 ) -> None:
     splines, weights, joined, room = borrowed((splines, weights, joined, room))
@@ -114,16 +113,16 @@ def _stream(
             inverse_rows(spectrum, strips, across, spare, middles[i])
         for x in range(0, width, VECTOR_LENGTH):
             for i in range(sources):
-                own = other if i else best
-                fetch_columns(middles[i], x, strips[0], height, own)
-                inverse_in_place(own, down)
-                shrink_vectors(own, splines[number, i], spare)
+                panel = other if i else best
+                fetch_columns(middles[i], x, strips[0], height, panel)
+                inverse_in_place(panel, down)
+                shrink_vectors(panel, splines[number, i], spare)
                 if places[i] >= 0:
-                    _weigh(own, maps[places[i], plane, x // VECTOR_LENGTH])
+                    _weigh(panel, maps[places[i], plane, x // VECTOR_LENGTH])
                 if i and by_parts:
-                    _keep_stronger_parts(best, own)
+                    _keep_stronger_parts(best, panel)
                 elif i:
-                    _keep_stronger_numbers(best, own)
+                    _keep_stronger_numbers(best, panel)
             forward_in_place(best, down)
             put_columns(best, strips[0], middles[0], x)
         spectrum = fused[plane].view(SPLIT)
@@ -131,13 +130,13 @@ def _stream(
 
 
 @inlined
-def _weigh(numbers: Any, weights: Any) -> None:
+def _weigh(numbers: np.ndarray, weights: np.ndarray) -> None:
     for i in range(0, len(weights), VECTOR_LENGTH):
         store(numbers, i, scaled(load(numbers, i), load(weights, i)))
 
 
 @inlined
-def _keep_stronger_parts(best: Any, other: Any) -> None:
+def _keep_stronger_parts(best: np.ndarray, other: np.ndarray) -> None:
     olds, news = best.view(np.float32), other.view(np.float32)
     for i in range(len(olds)):
         old, new = olds[i], news[i]
@@ -145,6 +144,6 @@ def _keep_stronger_parts(best: Any, other: Any) -> None:
 
 
 @inlined
-def _keep_stronger_numbers(best: Any, other: Any) -> None:
+def _keep_stronger_numbers(best: np.ndarray, other: np.ndarray) -> None:
     for i in range(0, len(best), VECTOR_LENGTH):
         store(best, i, longer(load(best, i), load(other, i), TIE_MARGIN))

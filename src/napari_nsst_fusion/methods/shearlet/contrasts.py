@@ -7,18 +7,16 @@ and makes normal cortex as bright as a lesion.
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy import float32 as f32
 
 from ...compiled.kernels import formula
-from ...device.arrays import Array, library
-from .lowpass import mean_lowpass
-
-if TYPE_CHECKING:
-    from .method import Shearlet
+from ...device import Array, library
+from ..base import Source
+from .lowpass import blend_lowpass, mean_lowpass
 
 #: Levels rise steeply in this range, which starts just under typical tissue.
 #: So a lesion that is bright in one contrast outweighs its dip in another.
@@ -49,20 +47,24 @@ class Merger:
     """The sources of a fusion, with any two or more contrasts as the first."""
 
     def __init__(
-        self, method: Shearlet, planes: Array, weights: Array
+        self,
+        sources: Sequence[Source],
+        planes: Array,
+        weights: Array,
+        lowpass: Callable[..., Array],
     ) -> None:
-        sources = method.sources
         self.planes, self.weights, self.sources = planes, weights, sources
         self._merged = [i for i, s in enumerate(sources) if s.is_contrast]
-        if len(self._merged) < 2 or not method.blends_by_role:
+        if len(self._merged) < 2 or lowpass is not blend_lowpass:
             self._merged = []
             return
-        xp, own = library(planes), weights[self._merged]
+        xp, self._weights = library(planes), weights[self._merged]
         self._others = [i for i in range(len(planes)) if i not in self._merged]
-        self._levels, self._weights = emphasised(planes[self._merged]), own
-        blend = _brightened(mean_lowpass(self._levels, own, ()))
+        self._levels = emphasised(planes[self._merged])
+        blend = _brightened(mean_lowpass(self._levels, self._weights, ()))
         self.planes = xp.stack([blend, *planes[self._others]])
-        self.weights = xp.stack([own.max(axis=0), *weights[self._others]])
+        heaviest = self._weights.max(axis=0)
+        self.weights = xp.stack([heaviest, *weights[self._others]])
         self.sources = (
             replace(sources[self._merged[0]], is_contrast=False),
             *(sources[i] for i in self._others),
@@ -75,10 +77,10 @@ class Merger:
         # With no rival, the contrasts supply everything.
         return library(shares).full_like(self.planes, not self._others)
 
-    def hand_back(self, own: Array | None, shares: Array | None) -> None:
+    def hand_back(self, merged: Array | None, shares: Array | None) -> None:
         """Credit the contrast that is highest with the share of them all."""
-        if own is not None and shares is not None and self._merged:
+        if merged is not None and shares is not None and self._merged:
             levels = self._levels * self._weights
             highest = (levels == levels.max(axis=0)) & (levels > _BLACK)
-            shares[self._merged] += own[0] * highest
-            shares[self._others] += own[1:]
+            shares[self._merged] += merged[0] * highest
+            shares[self._others] += merged[1:]

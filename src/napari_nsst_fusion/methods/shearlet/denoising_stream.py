@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from ...compiled.buffers import scratch, work_array
@@ -15,7 +13,7 @@ from ...statistics.local_shrinkage import (
     panel_change,
 )
 from ...statistics.model import Denoiser
-from ...transform.bands import complex_buffer
+from ...transform.bands import zero_spectra
 from ...transform.bank import Bank
 from ...transform.fft.panels import forward, inverse
 from ...transform.fft.vector_fft import (
@@ -37,7 +35,7 @@ def streamed_denoising(
     for number, shrinkage in enumerate(denoiser.bands):
         if isinstance(shrinkage, LocalShrinkage):
             levels[number] = shrinkage.levels
-    change = complex_buffer(spectra.shape, np, zeroed=True)
+    change = zero_spectra(spectra)
     size = spectra.shape[1] * VECTOR_LENGTH
     _stream(
         spectra,
@@ -53,13 +51,13 @@ def streamed_denoising(
 
 @compiled
 def _stream(
-    spectra: Any,
-    change: Any,
-    levels: Any,
+    spectra: np.ndarray,
+    change: np.ndarray,
+    levels: np.ndarray,
     joined: Joined,
-    ring: Any,
-    spares: Any,
-    room: Any,
+    ring: np.ndarray,
+    spares: np.ndarray,
+    room: np.ndarray,
 ) -> None:
     """`ring` holds two panels, each with its real and imaginary parts."""
     joined, ring, spares, room = borrowed((joined, ring, spares, room))
@@ -81,9 +79,9 @@ def _stream(
                 fetch_columns(middle, x, strips[0], height, work)
                 inverse(work, down, ring[ahead % 2], 0, VECTOR_LENGTH)
             if panel >= 0:
-                own, following = ring[panel % 2], ring[ahead % 2]
-                panel_change(own, following, panel, levels[number], spares)
-                forward(own, 0, VECTOR_LENGTH, down, work)
+                current, following = ring[panel % 2], ring[ahead % 2]
+                panel_change(current, following, panel, levels[number], spares)
+                forward(current, 0, VECTOR_LENGTH, down, work)
                 put_columns(work, strips[0], middle, panel * VECTOR_LENGTH)
         spectrum = change[plane].view(SPLIT)
         forward_rows(middle, strips, across, work, spectrum, True)

@@ -22,7 +22,7 @@ class Fast(Reference):
         self, planes: np.ndarray, denoiser: Denoiser
     ) -> np.ndarray:
         if not all(
-            isinstance(own, LocalShrinkage | None) for own in denoiser.bands
+            isinstance(band, LocalShrinkage | None) for band in denoiser.bands
         ):
             return super().denoising_change(planes, denoiser)
         bank = self.bank(planes)
@@ -37,7 +37,7 @@ class Fast(Reference):
         denoisers: Sequence[Denoiser | None],
         shares: np.ndarray | None,
     ) -> np.ndarray:
-        choose = self.method.rule.choose
+        choose = self.rule.choose
         if shares is not None or choose not in STREAMED_CHOICES:
             return super().chosen_detail(spectra, weights, denoisers, shares)
         bank = self.bank(spectra)

@@ -12,7 +12,7 @@ from functools import reduce
 from numpy import float32 as f32
 
 from ...compiled.kernels import formula
-from ...device.arrays import Array, library
+from ...device import Array, library
 from ..base import Source
 from ..scale import is_signed
 

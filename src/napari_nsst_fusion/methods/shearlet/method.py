@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
+from ...device import ONE_BATCH, Array, require_gpu, to_host
 from ...errors import Keyword
-from ...image import Array
 from ...lazy.execution import report, side_by_side
 from ...statistics.model import Denoiser, noise_aware_denoiser, paper_denoiser
 from ...statistics.noise import NoiseSample
-from ...transform.borders import Margins, reach, without_margins
+from ...transform.borders import Margins, mirror_padded, reach, without_margins
+from ...transform.holes import filled
 from ..base import Method, Sample, Source
 from ..colour import (
     coloured,
@@ -23,8 +26,10 @@ from ..colour import (
     with_added_colour,
 )
 from ..colour_maps import colour_table
+from ..missing import presence
+from .fast import Fast
 from .lowpass import blend_lowpass
-from .planes import fuse_planes
+from .reference import Reference
 from .rules import DetailRule
 
 #: Tuned with `paper` on photographs of 1024 pixels.
@@ -152,8 +157,8 @@ class Shearlet(Method):
         return 3 if gains_colour(self) else max(counts)
 
     def fuse_block(
-        self, blocks: Sequence[Array], margins: Margins, labelled: bool
-    ) -> Array:
+        self, blocks: Sequence[np.ndarray], margins: Margins, labelled: bool
+    ) -> np.ndarray:
         scaled = [
             source.levels(block)
             for block, source in zip(blocks, self.sources, strict=True)
@@ -165,9 +170,8 @@ class Shearlet(Method):
             np.zeros((len(blocks), *shape), np.float32) if labelled else None
         )
         fused = [
-            fuse_planes(
+            self._fuse_channel(
                 [stacks[channel % len(stacks)] for stacks in channels],
-                self,
                 margins,
                 channel,
                 supplied,
@@ -188,6 +192,46 @@ class Shearlet(Method):
             labels += (share > most) * (source.index + 1 - labels)
             most = np.maximum(most, share)
         return np.concatenate([result, labels[..., None]], -1)
+
+    def _fuse_channel(
+        self,
+        stacks: Sequence[np.ndarray],
+        margins: Margins,
+        channel: int,
+        supplied: np.ndarray | None,
+    ) -> np.ndarray:
+        """Fuse (plane, y, x) stacks in 0..1, and return them less `margins`.
+
+        Where every source is NaN, so is the result. If `supplied` is given,
+        the energy of the detail that each source supplies is added to it.
+        """
+        weights = np.array([[[[s.weight]]] for s in self.sources], np.float32)
+        border = min(self.halo, self.rule.border)
+        planes, inside = mirror_padded(stacks, border, margins)
+        if incomplete := math.isnan(planes.max()):
+            missing = np.isnan(planes)
+            weights = presence(missing, weights)
+            filled(planes.reshape(-1, *planes.shape[2:]))
+        denoisers = [
+            s.denoisers[channel % len(s.denoisers)] for s in self.sources
+        ]
+        for stack, denoiser in zip(planes, denoisers, strict=True):
+            if denoiser and denoiser.floor:
+                denoiser.floor.remove(stack)
+
+        kind = Reference if self.on_gpu else Fast
+        steps = kind(self.rule, self.lowpass, self.recipe, self.sources)
+        xp = require_gpu() if self.on_gpu else np
+        with ONE_BATCH if self.on_gpu else nullcontext():
+            planes, weights = xp.asarray(planes), xp.asarray(weights)
+            shares = None if supplied is None else xp.zeros_like(planes)
+            fused = to_host(steps.fuse(planes, weights, denoisers, shares))
+        if supplied is not None:
+            supplied += to_host(shares)[inside]
+        fused = np.clip(fused[inside], 0, 1)
+        if incomplete:
+            fused[missing[inside].all(axis=0)] = np.nan
+        return fused
 
     def _denoiser(
         self, planes: np.ndarray, noise: NoiseSample | None

@@ -11,28 +11,27 @@ the source that counts most in each pixel.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...device.arrays import Array, library, ndimage_module
+from ...device import Array, library, scipy_module
+from ...recipe import Recipe
+from ...statistics.model import Denoiser
 from ...transform.bands import (
     band_of,
-    complex_buffer,
     planes_of,
     spectra_of,
     synthesise,
+    zero_spectra,
 )
 from ...transform.bank import Bank, filter_bank
+from ..base import Source
 from ..morphology import OCTAGON
 from .contrasts import Merger
-from .lowpass import mean_lowpass
-
-if TYPE_CHECKING:
-    from ...statistics.model import Denoiser
-    from .method import Shearlet
+from .lowpass import blend_lowpass, mean_lowpass
+from .rules import DetailRule
 
 #: Part of a spot lies in the low band, so its detail alone falls short.
 DETAIL_GAIN = np.float32(1.25)
@@ -48,7 +47,10 @@ OPPOSITION = np.float32(12)
 class Reference:
     """The steps from the sources' planes to the fused ones."""
 
-    method: Shearlet
+    rule: DetailRule
+    lowpass: Callable[..., Array]
+    recipe: Recipe
+    sources: Sequence[Source]
 
     def fuse(
         self,
@@ -61,17 +63,17 @@ class Reference:
 
         The energy that each source supplies is added to `shares`, if given.
         """
-        method = self.method
         # The paper shrinks each band just before it chooses among them.
-        if method.rule.on_base or method.recipe.noise_model != 'paper':
-            for own, denoiser in zip(planes, denoisers, strict=True):
+        if self.rule.on_base or self.recipe.noise_model != 'paper':
+            for stack, denoiser in zip(planes, denoisers, strict=True):
                 if denoiser:
-                    own += self.denoising_change(own, denoiser)
+                    stack += self.denoising_change(stack, denoiser)
             denoisers = [None] * len(planes)
-        for own, source in zip(planes, method.sources, strict=True):
-            if source.functional and method.blends_by_role and source.zero:
-                own[...] = source.uptake(own)
-        if method.rule.on_base:
+        if self.lowpass is blend_lowpass:
+            for stack, source in zip(planes, self.sources, strict=True):
+                if source.functional and source.zero:
+                    stack[...] = source.uptake(stack)
+        if self.rule.on_base:
             return self._on_base(planes, weights, shares)
         return self._on_low_band(planes, weights, denoisers, shares)
 
@@ -83,17 +85,15 @@ class Reference:
         shares: Array | None,
     ) -> Array:
         """Fuse as the paper does: chosen detail over a blended low band."""
-        method, bank = self.method, self.bank(planes)
+        bank = self.bank(planes)
         spectra = spectra_of(planes, bank.whole)
         fused = self.chosen_detail(spectra, weights, denoisers, shares)
         # An even mean commutes with the filter, and spares an FFT a source.
-        if method.lowpass is mean_lowpass and weights.size == len(weights):
+        if self.lowpass is mean_lowpass and weights.size == len(weights):
             lows, window = planes, bank.lowpass_twice
         else:
             lows, window = planes_of(spectra, bank.lowpass), bank.lowpass
-        synthesise(
-            method.lowpass(lows, weights, method.sources), window, fused
-        )
+        synthesise(self.lowpass(lows, weights, self.sources), window, fused)
         return planes_of(fused, bank.whole)
 
     def _on_base(
@@ -104,37 +104,37 @@ class Reference:
         Detail from one source over a low band from several would draw a rim
         along every step that the two disagree on.
         """
-        merger = Merger(self.method, planes, weights)
+        merger = Merger(self.sources, planes, weights, self.lowpass)
         planes, weights = merger.planes, merger.weights
-        own_shares = merger.shares_for(shares)
+        merged_shares = merger.shares_for(shares)
         if len(planes) == 1:
             fused = planes[0]
         else:
             bank = self.bank(planes)
-            base = self.method.lowpass(planes, weights, merger.sources)
+            base = self.lowpass(planes, weights, merger.sources)
             anatomy = [not source.functional for source in merger.sources]
             offered = spectra_of(planes, bank.whole)
-            for own, is_anatomy in zip(offered, anatomy, strict=True):
+            for spectrum, is_anatomy in zip(offered, anatomy, strict=True):
                 if not is_anatomy:
-                    own *= _UPTAKE_FAVOUR
+                    spectrum *= _UPTAKE_FAVOUR
             spectra = self.chosen_detail(
-                offered, weights, [None] * len(planes), own_shares
+                offered, weights, [None] * len(planes), merged_shares
             )
             synthesise(base, bank.lowpass_twice, spectra)
             detailed = planes_of(spectra, bank.whole)
             fused = self.bounded(base, detailed, planes, weights, anatomy)
-        merger.hand_back(own_shares, shares)
+        merger.hand_back(merged_shares, shares)
         return fused
 
     def bank(self, planes: Array) -> Bank:
-        directions = self.method.recipe.directions
+        directions = self.recipe.directions
         return filter_bank(planes.shape[-2:], directions, library(planes))
 
     def denoising_change(self, planes: Array, denoiser: Denoiser) -> Array:
         """Return what shrinking its bands changes in one source's planes."""
         bank = self.bank(planes)
         spectra = spectra_of(planes, bank.whole)
-        change = complex_buffer(planes.shape, library(planes), zeroed=True)
+        change = zero_spectra(planes)
         for window, shrinkage in zip(bank.bands, denoiser.bands, strict=True):
             if shrinkage:
                 band = band_of(spectra, window)
@@ -149,15 +149,14 @@ class Reference:
         shares: Array | None,
     ) -> Array:
         """Return the spectra of the sum of the bands that the rule chooses."""
-        xp = library(spectra)
-        fused = complex_buffer(spectra.shape[1:], xp, zeroed=True)
+        xp, fused = library(spectra), zero_spectra(spectra[0])
         for number, window in enumerate(self.bank(spectra).bands):
             bands = band_of(spectra, window)
             for band, denoiser in zip(bands, denoisers, strict=True):
                 if shrinkage := denoiser and denoiser.bands[number]:
                     band[...] = shrinkage.shrunk(band)
             bands *= weights
-            chosen = self.method.rule.choose(bands, window.scale)
+            chosen = self.rule.choose(bands, window.scale)
             if shares is not None:
                 # As much of the chosen energy as each source explains.
                 explained = abs(chosen) ** 2 - abs(chosen - bands) ** 2
@@ -198,7 +197,7 @@ def top_hats(planes: Array) -> tuple[Array, Array]:
 
     Both are 0 along a step, and full on a spot, a line or a texture.
     """
-    xp, ndimage = library(planes), ndimage_module(planes)
+    xp, ndimage = library(planes), scipy_module('ndimage', planes)
     stack = planes.reshape(-1, *planes.shape[-2:])
     footprint = xp.asarray(OCTAGON[None])
 

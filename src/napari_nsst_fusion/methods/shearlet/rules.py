@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...device.arrays import Array, library
+from ...device import Array, library
 from ...errors import FusionError
 
 #: Takes one band of every source, (source, plane, y, x), and its scale counted

@@ -7,9 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from ...device.arrays import Array, library, to_host
+from ...device import Array
 from ...errors import FusionError, Keyword
 from ...lazy.chunks import Margins
+from ...lazy.tiling import Request
 from ..base import Method
 from .volumes import PERIOD, REACH, fuse_volumes, main_view
 
@@ -43,20 +44,21 @@ class Views(Method):
     def sampled(self, count: int) -> Sequence[int]:
         return ()
 
+    def fuse(self, arrays: Sequence[Array], request: Request) -> Array:
+        return super().fuse(arrays, request.on_cpu('views'))
+
     def fuse_block(
-        self, blocks: Sequence[Array], margins: Margins, labelled: bool
-    ) -> Array:
-        views = np.broadcast_arrays(*map(to_host, blocks))
+        self, blocks: Sequence[np.ndarray], margins: Margins, labelled: bool
+    ) -> np.ndarray:
+        views = np.broadcast_arrays(*blocks)
         inside = [slice(first, -last or None) for first, last in margins]
         if len(margins) == 3:
-            fused = self._fused(views, inside, labelled)
-        else:
-            inside.insert(0, slice(None))
-            planes = zip(*(view[:, None] for view in views), strict=True)
-            fused = np.concatenate(
-                [self._fused(own, inside, labelled) for own in planes]
-            )
-        return library(blocks[0]).asarray(fused)
+            return self._fused(views, inside, labelled)
+        planes = zip(*(view[:, None] for view in views), strict=True)
+        inside.insert(0, slice(None))
+        return np.concatenate(
+            [self._fused(plane, inside, labelled) for plane in planes]
+        )
 
     def _fused(
         self, views: Sequence[np.ndarray], inside: list[slice], labelled: bool

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...device.arrays import Array, library, to_host
+from ...device import Array, library, to_host
 from .volumes import REACH, fuse_volumes
 
 

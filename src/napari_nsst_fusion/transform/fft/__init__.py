@@ -2,25 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from ...compiled.simd import VECTOR_LENGTH
-from ...device.arrays import Array
 from .library_fft import LibraryFft
 from .panels import supports
 from .vector_fft import VectorFft
 
-
-class Fft(Protocol):
-    """Each kind lays out its spectra as it likes, and does not normalise."""
-
-    def analyse(self, spectra: Array, band: Array) -> None: ...
-
-    def synthesise(
-        self, band: Array, spectra: Array, adding: bool
-    ) -> None: ...
+#: Each kind lays out its spectra as it likes, and does not normalise.
+Fft = VectorFft | LibraryFft
 
 
 def fft_under(window: np.ndarray, xp: Any) -> Fft:

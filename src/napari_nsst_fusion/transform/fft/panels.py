@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import itertools
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,6 @@ from ...compiled.simd import (
     load_square,
     prefetch,
     store_square,
-    turned,
 )
 from .butterflies import (
     RADICES,
@@ -86,13 +84,15 @@ def line_order(length: int) -> np.ndarray:
 
 
 @inlined
-def clear_lines(panel: Any, first: int, stop: int) -> None:
+def clear_lines(panel: np.ndarray, first: int, stop: int) -> None:
     for line in range(first, stop):
         clear(panel, line * _LINE)
 
 
 @inlined
-def inverse(panel: Any, fft: Plan, target: Any, top: int, stride: int) -> None:
+def inverse(
+    panel: np.ndarray, fft: Plan, target: np.ndarray, top: int, stride: int
+) -> None:
     """Use up a panel, and write the columns that start at `target[top]`."""
     passes, roots, squares = fft
     apart = len(squares) * stride
@@ -104,7 +104,9 @@ def inverse(panel: Any, fft: Plan, target: Any, top: int, stride: int) -> None:
 
 
 @inlined
-def forward(source: Any, top: int, stride: int, fft: Plan, panel: Any) -> None:
+def forward(
+    source: np.ndarray, top: int, stride: int, fft: Plan, panel: np.ndarray
+) -> None:
     """Fill a panel from the columns that start at `source[top]`."""
     passes, roots, squares = fft
     apart = len(squares) * stride
@@ -116,7 +118,7 @@ def forward(source: Any, top: int, stride: int, fft: Plan, panel: Any) -> None:
 
 
 @inlined
-def inverse_in_place(panel: Any, fft: Plan) -> None:
+def inverse_in_place(panel: np.ndarray, fft: Plan) -> None:
     """Leave the lines in the order that `forward_in_place` takes them."""
     passes, roots, squares = fft
     _inverse_passes(panel, len(squares) * _SQUARE, passes, roots)
@@ -126,7 +128,7 @@ def inverse_in_place(panel: Any, fft: Plan) -> None:
 
 
 @inlined
-def forward_in_place(panel: Any, fft: Plan) -> None:
+def forward_in_place(panel: np.ndarray, fft: Plan) -> None:
     passes, roots, squares = fft
     for at in range(0, len(squares) * _SQUARE, _SQUARE):
         lines = forward_square(load_square(panel, at, _LINE))
@@ -135,19 +137,7 @@ def forward_in_place(panel: Any, fft: Plan) -> None:
 
 
 @inlined
-def convolve(panel: Any, fft: Plan, factors: Any) -> None:
-    """Multiply the panel's inverse FFT by `factors`, and transform it back."""
-    passes, roots, squares = fft
-    _inverse_passes(panel, len(squares) * _SQUARE, passes, roots)
-    for i in range(len(squares)):
-        lines = inverse_square(load_square(panel, i * _SQUARE, _LINE))
-        lines = forward_square(turned(lines, factors, 2 * i * _LINE))
-        store_square(panel, i * _SQUARE, _LINE, lines)
-    _forward_passes(panel, len(squares) * _SQUARE, passes, roots)
-
-
-@inlined
-def _prefetch_next(array: Any, at: int, apart: int) -> None:
+def _prefetch_next(array: np.ndarray, at: int, apart: int) -> None:
     """Ask for the next columns, which the processor does not foresee."""
     if apart * _LINE > _CACHED:
         for row in range(_LINE):
@@ -155,14 +145,18 @@ def _prefetch_next(array: Any, at: int, apart: int) -> None:
 
 
 @compiled
-def _inverse_passes(panel: Any, end: int, passes: Any, roots: Any) -> None:
+def _inverse_passes(
+    panel: np.ndarray, end: int, passes: np.ndarray, roots: np.ndarray
+) -> None:
     for i in range(len(passes)):
-        own = roots[passes[i, 2] :]
-        inverse_pass(panel, end, passes[i, 0], passes[i, 1], own)
+        twiddles = roots[passes[i, 2] :]
+        inverse_pass(panel, end, passes[i, 0], passes[i, 1], twiddles)
 
 
 @compiled
-def _forward_passes(panel: Any, end: int, passes: Any, roots: Any) -> None:
+def _forward_passes(
+    panel: np.ndarray, end: int, passes: np.ndarray, roots: np.ndarray
+) -> None:
     for i in range(len(passes) - 1, -1, -1):
-        own = roots[passes[i, 2] :]
-        forward_pass(panel, end, passes[i, 0], passes[i, 1], own)
+        twiddles = roots[passes[i, 2] :]
+        forward_pass(panel, end, passes[i, 0], passes[i, 1], twiddles)

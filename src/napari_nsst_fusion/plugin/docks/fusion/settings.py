@@ -8,7 +8,7 @@ from magicgui.widgets import CheckBox
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QFrame, QScrollArea, QWidget
 
-from ....device.gpu import available_devices
+from ....device import available_devices
 from ....errors import FusionError
 from ....fusion.stacks import stack_letter
 from ....recipe import Recipe
