@@ -18,7 +18,7 @@ from napari_nsst_fusion.plugin.docks.metrics.dock import MetricsDock
 from napari_nsst_fusion.plugin.docks.reading.dock import ReadingDock
 from napari_nsst_fusion.workflow.batch import run_batch
 from napari_nsst_fusion.workflow.comparison import compare_result
-from napari_nsst_fusion.workflow.comparison.result_checks import checks_of
+from napari_nsst_fusion.workflow.comparison.checks import checks_of
 from napari_nsst_fusion.workflow.finding import find_sources
 from napari_nsst_fusion.workflow.measuring import originals
 from napari_nsst_fusion.workflow.patterns import find_cases

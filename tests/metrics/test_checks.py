@@ -6,10 +6,13 @@ from pytest import approx
 import napari_nsst_fusion as nf
 from napari_nsst_fusion import FusionError, Recipe
 from napari_nsst_fusion.fusion.arrays import steady_fusion
+from napari_nsst_fusion.metrics.retention import spot_retention
+from napari_nsst_fusion.plugin.phantom import head_phantom
+from napari_nsst_fusion.workflow.comparison import ITSELF, compare_result
 from napari_nsst_fusion.workflow.comparison.checks import (
+    checks_of,
     false_relief,
     spots_kept,
-    spots_kept_by_case,
     step_kept,
     uptake_kept,
 )
@@ -37,20 +40,20 @@ def ct_and_pet():
 
 def test_a_mean_keeps_its_share_of_every_spot():
     sources = [flat(0.3), flat(0.5), flat(0.7)]
-    kept = spots_kept_by_case(sources, fuse=mean)
+    kept = spot_retention(sources, fuse=mean)
     assert kept == approx(np.full((3, 2), 1 / 3), abs=1e-5)
 
 
 def test_a_maximum_hides_the_darker_source():
     sources = [flat(0.3), flat(0.7)]
-    kept = spots_kept_by_case(sources, fuse=maximum)
+    kept = spot_retention(sources, fuse=maximum)
     assert kept == approx(np.array([[0, 0], [1, 1]]), abs=1e-5)
     assert spots_kept(sources, fuse=maximum) == 0
     assert spots_kept(sources, sources[::-1], fuse=maximum) == approx(0.5)
 
 
 def test_spots_go_only_where_there_is_room():
-    kept = spots_kept_by_case([flat(0.2), flat(0.9)], fuse=mean)
+    kept = spot_retention([flat(0.2), flat(0.9)], fuse=mean)
     assert np.isnan(kept).tolist() == [[False, True], [True, False]]
     with pytest.raises(FusionError, match='room for a spot'):
         spots_kept([flat(0.0), flat(0.0)], fuse=mean)
@@ -116,3 +119,15 @@ def test_a_changed_source_does_not_move_the_roles():
     roles = ['anatomical', 'functional']
     expected = nf.fuse([soft, sharp], limits=(0, 1), roles=roles)
     np.testing.assert_allclose(steady([soft, sharp]), expected, atol=0.01)
+
+
+def test_arrays_and_their_result_are_checked_alike():
+    t1, t2, _, _ = head_phantom(spacing=3)
+    middle = t1.length('z') // 2
+    sources = [
+        np.nan_to_num(nf.resample(scan, t1).sliced('z', middle).data)
+        for scan in (t1, t2)
+    ]
+    result = nf.fuse_images(list(map(nf.SpatialImage, sources)))
+    of_result = checks_of(compare_result(result), controls=False)[ITSELF]
+    assert spots_kept(sources) == approx(of_result['spots_kept'], abs=0.03)

@@ -11,7 +11,7 @@ from napari_nsst_fusion.workflow.comparison import (
     compare_images,
     compare_result,
 )
-from napari_nsst_fusion.workflow.comparison.result_checks import checks_of
+from napari_nsst_fusion.workflow.comparison.checks import checks_of
 from napari_nsst_fusion.workflow.comparison.scores import (
     score_images,
     score_result,

@@ -12,62 +12,56 @@ import numpy as np
 from .. import io
 from ..metrics import Scores, table
 from ..metrics.catalogue import CHECKS
-from ..workflow.comparison import Comparison, compare_images
+from ..workflow.comparison import (
+    ITSELF,
+    Comparison,
+    compare_images,
+    stepping_axes,
+)
+from ..workflow.comparison.checks import checks_of
 from ..workflow.comparison.findings_kept import findings_of
-from ..workflow.comparison.plane_numbers import plane_numbers, stepping_axes
-from ..workflow.comparison.result_checks import ITSELF, checks_of
 from .options import data_range, read_sources
 from .terminal import running
 
 
 def run(args: Namespace) -> None:
-    rows: list[dict[str, Any]] = []
     with running(args):
         sources = read_sources(args)
         mask = io.read(args.mask) if args.mask else None
-        images = [io.read(path) for path in args.fused]
         comparisons = [
             compare_images(
                 sources,
-                fused,
+                io.read(path),
                 data_range=data_range(args.data_range),
                 mask=mask,
                 plane_axes=args.plane_axes,
                 stack_axis=args.stack_axis,
             )
-            for fused in images
+            for path in args.fused
         ]
-        keys = CHECKS if args.checks else ['spots_kept'] * args.spots_kept
-        checks = [
-            checks_of(comparison, keys, controls=args.controls and not number)
-            for number, comparison in enumerate(comparisons)
-            if keys
-        ] or [defaultdict(Scores)] * len(comparisons)
-        if args.checks and mask is not None:
-            for number, comparison in enumerate(comparisons):
-                others = (
-                    comparison.controls() if len(checks[number]) > 1 else {}
-                )
-                for name, found in findings_of(comparison, others).items():
-                    checks[number][name] = found.joined(checks[number][name])
-        scored = [
-            (path, comparison, own[ITSELF])
-            for path, comparison, own in zip(
-                args.fused, comparisons, checks, strict=True
-            )
-        ]
-        if args.controls:
-            controls = comparisons[0].controls().items()
-            scored += [
-                (name, each, checks[0][name]) for name, each in controls
-            ]
-        for name, comparison, checked in scored:
-            whole, slices = _scores(comparison, args)
-            whole = (
-                checked.joined(whole) if args.checks else whole.joined(checked)
-            )
-            rows += _rows(name, whole, slices)
+        first, *others = comparisons
+        controls = first.controls() if args.controls else {}
+        checks = _checks(first, controls, args)
+        scored = [(args.fused[0], first, checks[ITSELF])]
+        for path, other in zip(args.fused[1:], others, strict=True):
+            scored.append((path, other, _checks(other, {}, args)[ITSELF]))
+        scored += [(name, controls[name], checks[name]) for name in controls]
+        rows = [row for each in scored for row in _rows(*each, args)]
     print(table.FORMATS[args.format](rows), end='')
+
+
+def _checks(
+    comparison: Comparison, controls: dict[str, Comparison], args: Namespace
+) -> dict[str, Scores]:
+    """Return the checks that were asked for, of a file and its controls."""
+    keys = CHECKS if args.checks else ['spots_kept'] * args.spots_kept
+    if not keys:
+        return defaultdict(Scores)
+    checks = checks_of(comparison, keys, controls=bool(controls))
+    if args.checks and args.mask:
+        for name, found in findings_of(comparison, controls).items():
+            checks[name] = found.joined(checks[name])
+    return checks
 
 
 def _scores(
@@ -77,7 +71,7 @@ def _scores(
     if not args.per_slice:
         return comparison.score(args.metrics), []
     scores = comparison.score_slices(args.metrics)
-    numbers, listed = plane_numbers(comparison), list(scores.values())
+    numbers, listed = comparison.plane_numbers(), list(scores.values())
     axes = stepping_axes(numbers.data)
     index = [slice(None) if a in axes else 0 for a in range(numbers.data.ndim)]
     letters = [numbers.axes[axis] for axis in axes]
@@ -89,8 +83,10 @@ def _scores(
 
 
 def _rows(
-    name: str, whole: Scores, slices: list[tuple[dict[str, int], Scores]]
+    name: str, comparison: Comparison, checks: Scores, args: Namespace
 ) -> Iterator[dict[str, Any]]:
+    whole, slices = _scores(comparison, args)
+    whole = checks.joined(whole) if args.checks else whole.joined(checks)
     axes = slices[0][0] if slices else ()
     yield table.row(whole, fused=name, **dict.fromkeys(axes, 'all'))
     for index, scores in slices:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import math
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from ..errors import FusionError
 
@@ -131,15 +133,16 @@ FINDINGS: dict[str, Metric] = {
 class Scores(dict[str, float]):
     """Values by metric. `reasons` says why any of them is not finite."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.reasons: dict[str, str] = {}
+    def __init__(self, values: Any = (), reasons: Any = ()) -> None:
+        super().__init__(values)
+        self.reasons: dict[str, str] = dict(reasons)
+
+    @classmethod
+    def undefined(cls, keys: Collection[str], reason: str) -> Scores:
+        return cls(dict.fromkeys(keys, math.nan), dict.fromkeys(keys, reason))
 
     def joined(self, other: Scores) -> Scores:
-        both = Scores()
-        both.update(self | other)
-        both.reasons.update(self.reasons | other.reasons)
-        return both
+        return Scores(self | other, self.reasons | other.reasons)
 
 
 class SliceScores(dict[tuple[int, ...], Scores]):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -35,6 +36,9 @@ from ...options import AxisPair, Pair
 from ...recipe import BY_SOURCE, Recipe
 from ...registry import RULES
 from ...statistics.ranges import automatic_limits
+
+#: The key of a result's own scores, beside the names of the controls.
+ITSELF = ''
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,29 +85,30 @@ class Comparison:
             axes=self.axes[len(index) :],
         )
 
+    def plane_numbers(self) -> SpatialImage:
+        """Give each fused voxel the place of its plane in `score_slices`.
+
+        The array is a view that takes no memory; see `stepping_axes`.
+        """
+        *planes, height, width = self.fused.shape[: len(self.axes)]
+        numbers = np.arange(math.prod(planes)).reshape(*planes, 1, 1)
+        whole = np.broadcast_to(numbers, (*planes, height, width))
+        return self.alignment.restore(whole, colour=False)
+
     def at_8_bits(self) -> Comparison:
         """Round the fused image to the 256 levels that a picture holds."""
-        scale = checked_scale(self.fused, self.data_range[-1], 'the result')
-        levels = np.rint(255 * _to_unit(self.fused, scale).clip(0, 1))
+        unit = _to_unit(self.fused, self._scales()[-1])
         ranges = (*self.data_range[:-1], (0.0, 255.0))
+        levels = np.rint(255 * unit.clip(0, 1))
         return replace(self, fused=levels, data_range=ranges)
 
     def on_luminance(self) -> Comparison:
         """Replace each colour image by its BT.601 luma, as most papers do."""
-        arrays = (*self.sources, self.fused)
-        scales = map(
-            checked_scale,
-            arrays,
-            self.data_range,
-            array_names(len(self.sources)),
-        )
-        *sources, fused = (
-            luma(array) if array.ndim > len(self.axes) else array
-            for array in map(_to_unit, arrays, scales)
-        )
-        ranges = ((0.0, 1.0),) * len(arrays)
         return replace(
-            self, sources=tuple(sources), fused=fused, data_range=ranges
+            self,
+            sources=tuple(map(luma, self.unit_sources())),
+            fused=luma(self.unit_fused()),
+            data_range=((0.0, 1.0),) * len(self.data_range),
         )
 
     def unit_sources(self) -> list[Array]:
@@ -112,8 +117,7 @@ class Comparison:
 
     def unit_fused(self) -> Array:
         """Return the fused image in 0..1, with a last axis of channels."""
-        scale = checked_scale(self.fused, self.data_range[-1], 'the result')
-        unit = _to_unit(self.fused, scale)
+        unit = _to_unit(self.fused, self._scales()[-1])
         return unit if unit.ndim > len(self.axes) else unit[..., None]
 
     def controls(self) -> dict[str, Comparison]:
@@ -138,8 +142,10 @@ class Comparison:
         ]
 
     def _scales(self) -> list[Scale]:
-        pairs = zip(self.sources, self.data_range, strict=False)
-        return [checked_scale(*pair, 'a source') for pair in pairs]
+        """Return that of each source, and then the fused image's."""
+        arrays = *self.sources, self.fused
+        names = array_names(len(self.sources))
+        return list(map(checked_scale, arrays, self.data_range, names))
 
     def _arguments(self) -> dict[str, Any]:
         colour = any(
@@ -153,6 +159,15 @@ class Comparison:
             'mask': self.mask,
             'channel_axis': -1 if colour else None,
         }
+
+
+def stepping_axes(numbers: np.ndarray) -> list[int]:
+    """Return the axes along which plane numbers change."""
+    return [
+        axis
+        for axis, length in enumerate(numbers.shape)
+        if length > 1 and numbers.strides[axis]
+    ]
 
 
 def controls_for(

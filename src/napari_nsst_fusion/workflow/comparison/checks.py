@@ -1,10 +1,14 @@
-"""Checks that a way of fusing keeps findings, on the arrays given."""
+"""Checks that a way of fusing keeps spots, uptake and plain edges.
+
+Each brings the sources to 0..1, changes them and fuses them again.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Collection, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,12 +18,30 @@ from ...fusion.arrays import steady_fusion
 from ...fusion.inputs import check_sources, checked_axis, make_recipe
 from ...fusion.plan import plan
 from ...image import Array, SpatialImage
+from ...lazy.execution import report
+from ...lazy.sampling import sample_patches
 from ...methods import method_for
+from ...methods.automatic_scale import CT_CURVE
+from ...methods.colour import luma
 from ...methods.scale import normalised
-from ...metrics import relief, retention
+from ...metrics import Scores, relief, retention
+from ...metrics.catalogue import CHECKS
+from ...recipe import Recipe
+from . import ITSELF, Comparison, controls_for
 
 #: Arguments of `fuse` that are not in a recipe.
 _RUNNING = ('device', 'workers', 'scheduler')
+#: The lower ends of three ranges of uptake, on the result's scale.
+_UPTAKE_LEVELS = (0.25, 0.5, 0.75)
+
+
+class _Trial(NamedTuple):
+    """Grey sources in 0..1 with their planes last, and a way to fuse them."""
+
+    sources: list[np.ndarray]
+    fuse: retention.Fuse
+    unscaled: list[np.ndarray]
+    scales: list[Any]
 
 
 def spots_kept(
@@ -46,8 +68,9 @@ def spots_kept(
     >>> round(spots_kept(grey, fuse=lambda sources: sum(sources) / 2), 2)
     0.5
     """
+    trials = (_prepared(case, fuse, options) for case in cases)
     kept = np.ma.masked_invalid(
-        [spots_kept_by_case(case, fuse=fuse, **options) for case in cases]
+        [retention.spot_retention(t.sources, t.fuse) for t in trials]
     )
     if not kept.count():
         raise FusionError(
@@ -55,17 +78,6 @@ def spots_kept(
             'with limits that leave them some middle grey.'
         )
     return float(kept.mean(axis=0).min())
-
-
-def spots_kept_by_case(
-    sources: Sequence[Array],
-    *,
-    fuse: retention.Fuse | None = None,
-    **options: Any,
-) -> np.ndarray:
-    """Return (bright, dark) spots kept for each source; NaN if none fits."""
-    arrays, scales, fuse = _prepared(sources, fuse, options)
-    return retention.spot_retention(_scaled(arrays, scales), fuse)
 
 
 def uptake_kept(
@@ -88,15 +100,12 @@ def uptake_kept(
     >>> round(uptake_kept([ct, suv], fuse=lambda s: sum(s) / 2), 2)
     0.5
     """
-    arrays, scales, fuse = _prepared(sources, fuse, options)
-    index = range(len(arrays))[functional]
+    trial = _prepared(sources, fuse, options)
+    index = range(len(sources))[functional]
+    uptake = trial.unscaled[index]
+    halved = normalised(uptake / 2, *trial.scales[index])
     kept = retention.uptake_retention(
-        _scaled(arrays, scales),
-        fuse,
-        index,
-        normalised(arrays[index] / 2, *scales[index]),
-        arrays[index],
-        bands,
+        trial.sources, trial.fuse, index, halved, uptake, bands
     )
     if np.isnan(kept).all():
         raise FusionError(
@@ -131,7 +140,7 @@ def false_relief(
     >>> false_relief(preset='paper') > 0.1 > false_relief()
     True
     """
-    return float(relief_by_scene(*cases, fuse=fuse, **options)[0].max())
+    return float(_relief_by_scene(cases, fuse, options)[0].max())
 
 
 def step_kept(
@@ -147,22 +156,56 @@ def step_kept(
     >>> round(step_kept(fuse=lambda sources: sum(sources) / 2), 2)
     0.0
     """
-    return float(relief_by_scene(*cases, fuse=fuse, **options)[1].min())
+    return float(_relief_by_scene(cases, fuse, options)[1].min())
 
 
-def relief_by_scene(
-    *cases: Sequence[Array], fuse: retention.Fuse | None = None, **options: Any
+def checks_of(
+    comparison: Comparison,
+    keys: Collection[str] = tuple(CHECKS),
+    *,
+    controls: bool = True,
+) -> dict[str, Scores]:
+    """Return the `CHECKS` of a comparison's recipe, and of its controls.
+
+    They run on a bounded sample of the sources.
+    """
+    (patches,) = sample_patches(comparison.unit_sources())
+    sources = [luma(own).astype(np.float32) for own in patches]
+    roles = comparison.roles
+    reason = 'the image holds no recipe to fuse with'
+    found = {ITSELF: Scores.undefined(keys, reason)}
+    methods: dict[str, retention.Fuse] = {}
+    if (made := comparison.recipe) is not None:
+        # The other options have done their work on the sources already.
+        names = method_for(made).options | {'preset', 'rule'}
+        recipe = Recipe(**{name: getattr(made, name) for name in names})
+        if 'roles' in names:
+            recipe = recipe.replace(roles=roles, curves=recipe.curves)
+        methods[ITSELF] = steady_fusion(_for_unit_sources(recipe, len(roles)))
+        # What it finds in the sources themselves holds for every check.
+        methods[ITSELF](sources)
+    if controls:
+        for name, control in controls_for(roles, patches).items():
+            methods[name] = partial(_fused_as_grey, control)
+    for name, method in methods.items():
+        report('Checking', 0.0)
+        found[name] = _checked(sources, roles, method, keys)
+    return found
+
+
+def _relief_by_scene(
+    cases: Sequence[Sequence[Array]],
+    fuse: retention.Fuse | None,
+    options: dict[str, Any],
 ) -> np.ndarray:
     """Return false relief and step kept together, as (2, scene)."""
     found = []
     for case in cases or [relief.STANDARD_TISSUES]:
-        arrays, scales, method = _prepared(
-            list(case), fuse, dict(options), steady=False
-        )
+        trial = _prepared(list(case), fuse, options, steady=False)
         tissues = relief.STANDARD_TISSUES
         if cases:
-            tissues = relief.tissues_of(_scaled(arrays, scales))
-        found.append(relief.relief_and_step(tissues, method))
+            tissues = relief.tissues_of(trial.sources)
+        found.append(relief.relief_and_step(tissues, trial.fuse))
     if not np.hstack(found).size:
         raise FusionError(
             'The sources have no edge to take tissues from; give planes of '
@@ -171,17 +214,13 @@ def relief_by_scene(
     return np.hstack(found)
 
 
-def _scaled(arrays: list[np.ndarray], scales: list[Any]) -> list[np.ndarray]:
-    return [normalised(a, *own) for a, own in zip(arrays, scales, strict=True)]
-
-
 def _prepared(
     sources: Sequence[Array],
     fuse: retention.Fuse | None,
     options: dict[str, Any],
     steady: bool = True,
-) -> tuple[list[np.ndarray], list[Any], retention.Fuse]:
-    """Return arrays with their planes last, fixed scales, and the method."""
+) -> _Trial:
+    options = dict(options)
     running = {key: options.pop(key) for key in _RUNNING if key in options}
     recipe = make_recipe(
         options.pop('preset', None), options.pop('recipe', None), options
@@ -213,9 +252,62 @@ def _prepared(
     if method_for(recipe).keeps_units:
         ends = np.array([pair for pair, _ in scales])
         scales = [((ends.min(), ends.max()), None)] * len(scales)
-    recipe = recipe.replace(limits=(0, 1), curves=None)
-    if steady:
-        own = steady_fusion(recipe, **running)
-    else:
-        own = partial(fuse_arrays, recipe=recipe, **running)
-    return arrays, scales, fuse or own
+    recipe = _for_unit_sources(recipe, len(arrays))
+    if fuse is None and steady:
+        fuse = steady_fusion(recipe, **running)
+    elif fuse is None:
+        fuse = partial(fuse_arrays, recipe=recipe, **running)
+    unit = [normalised(a, *s) for a, s in zip(arrays, scales, strict=True)]
+    return _Trial(unit, fuse, arrays, scales)
+
+
+def _for_unit_sources(recipe: Recipe, count: int) -> Recipe:
+    """Return a recipe for sources that its own scales have brought to 0..1."""
+    roles, curves = (recipe.per_source(n, count) for n in ('roles', 'curves'))
+    # A straight line marks an MR contrast, and leaves its levels alone.
+    lines = [
+        ((0, 0), (1, 1))
+        if curve and curve != CT_CURVE and role == 'anatomical'
+        else None
+        for curve, role in zip(curves, roles, strict=True)
+    ]
+    return recipe.replace(limits=(0, 1), curves=lines, plane_axes=(-2, -1))
+
+
+def _fused_as_grey(
+    control: retention.Fuse, sources: list[np.ndarray]
+) -> np.ndarray:
+    return luma(control([source[..., None] for source in sources]))
+
+
+def _checked(
+    sources: list[np.ndarray],
+    roles: tuple[str, ...],
+    fuse: retention.Fuse,
+    keys: Collection[str],
+) -> Scores:
+    found: dict[str, np.ndarray] = {}
+    if {'false_relief', 'step_kept'}.intersection(keys):
+        found['false_relief'], found['step_kept'] = relief.relief_and_step(
+            relief.tissues_of(sources), fuse
+        )
+    if 'spots_kept' in keys:
+        found['spots_kept'] = retention.spot_retention(sources, fuse)
+    if 'uptake_kept' in keys:
+        found['uptake_kept'] = np.array(
+            [
+                retention.uptake_retention(
+                    sources, fuse, i, own / 2, own, _UPTAKE_LEVELS
+                )
+                for i, own in enumerate(sources)
+                if roles[i] == 'functional'
+            ]
+        )
+    scores = Scores()
+    for key in keys:
+        values = found[key][np.isfinite(found[key])]
+        worst = np.min if CHECKS[key].higher_is_better else np.max
+        scores[key] = float(worst(values)) if values.size else math.nan
+        if not values.size:
+            scores.reasons[key] = 'the sources have nothing to test it on'
+    return scores

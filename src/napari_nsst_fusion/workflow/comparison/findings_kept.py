@@ -8,7 +8,7 @@ import numpy as np
 
 from ...errors import FusionError
 from ...fusion.result import FusionResult
-from ...image import Array, SpatialImage
+from ...image import SpatialImage
 from ...lazy.execution import compute, report
 from ...methods import method_for
 from ...methods.automatic_scale import CT_CURVE
@@ -17,7 +17,7 @@ from ...metrics import Scores
 from ...metrics.catalogue import FINDINGS
 from ...metrics.findings import Findings
 from ...statistics.tissue import typical_tissue
-from . import Comparison, compare_result
+from . import ITSELF, Comparison, compare_result
 
 #: The arrays are held whole, as a finding may span any number of planes.
 MAX_VOXELS = 2**27
@@ -58,13 +58,13 @@ def findings_kept(result: FusionResult, mask: SpatialImage) -> Scores:
     >>> findings_kept(result, SpatialImage(mask))['finding_contrast'] > 1.2
     True
     """
-    return findings_of(compare_result(result, mask=mask))['']
+    return findings_of(compare_result(result, mask=mask))[ITSELF]
 
 
 def findings_of(
     comparison: Comparison, others: dict[str, Comparison] | None = None
 ) -> dict[str, Scores]:
-    """Score a masked comparison as '', and `others` of the same sources."""
+    """Score a masked comparison and `others` of the same sources."""
     if comparison.fused.size > MAX_VOXELS:
         raise FusionError(
             f'Findings are scored in up to {MAX_VOXELS:,} values; crop the '
@@ -75,7 +75,7 @@ def findings_of(
     )
     shape = np.broadcast_shapes(mask.shape, *(s.shape[:-1] for s in sources))
 
-    def whole(array: Array) -> np.ndarray:
+    def whole(array: np.ndarray) -> np.ndarray:
         return np.broadcast_to(array, (*shape, array.shape[-1]))
 
     sources = [whole(own) for own in _linear(sources, comparison)]
@@ -88,11 +88,10 @@ def findings_of(
         white = np.percentile(source[tissue], _WHITE_PERCENTILE)
         alone.append(findings.plainness(source / max(white, 1e-6)))
     scored = {}
-    for name, own in ({'': comparison} | (others or {})).items():
+    for name, own in ({ITSELF: comparison} | (others or {})).items():
         (fused,) = compute(own.unit_fused(), stage='Checking')
         ratios = findings.plainness(whole(fused)) / np.max(alone, axis=0)
-        scored[name] = Scores()
-        scored[name].update(zip(FINDINGS, ratios.tolist(), strict=True))
+        scored[name] = Scores(zip(FINDINGS, ratios.tolist(), strict=True))
     return scored
 
 

@@ -14,7 +14,7 @@ from qtpy.QtWidgets import QHBoxLayout, QSplitter
 
 from ....errors import FusionError
 from ....metrics import METRICS, Scores
-from ....workflow.comparison.result_checks import ITSELF
+from ....workflow.comparison import ITSELF
 from ...qt.plotting import COLOURS
 from ...qt.runner import Runner, one_sentence
 from ...qt.watching import WatchingDock

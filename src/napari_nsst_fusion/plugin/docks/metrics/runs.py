@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,15 +14,18 @@ from ....metrics import Scores
 from ....metrics.catalogue import CHECKS, FINDINGS
 from ....options import OPTIONS
 from ....recipe import Recipe
+from ....workflow.comparison import (
+    ITSELF,
+    Comparison,
+    compare_images,
+    compare_result,
+    stepping_axes,
+)
+from ....workflow.comparison.checks import checks_of
 from ....workflow.comparison.findings_kept import findings_of
-from ....workflow.comparison.plane_numbers import plane_numbers, stepping_axes
-from ....workflow.comparison.result_checks import ITSELF, checks_of, undefined
-from ...layers.conversion import FUSION_KEY, Snapshot, snapshots
+from ...layers.conversion import FUSION_KEY, snapshots
 from ...layers.sliders import shown_axes, slice_in_view
 from .regions import shapes_mask
-
-if TYPE_CHECKING:
-    from ....workflow.comparison import Comparison
 
 #: Each source adds two fusions to the checks, and makes each one longer.
 _MAX_CHECKED_SOURCES = 6
@@ -119,7 +122,7 @@ class Scoring:
             name: each.score_slices()
             for name, each in _with_controls(comparison).items()
         }
-        numbers = _plane_numbers(comparison, self._fused)
+        numbers = self._fused.placement.show(comparison.plane_numbers())[0]
         stepping = stepping_axes(numbers)
         pooled = {name: each.pooled for name, each in scores.items()}
         whole = self._checked(comparison, pooled)
@@ -140,7 +143,7 @@ class Scoring:
         if self._index is None or not set(shown) <= set(letters):
             raise FusionError('No slice of this layer is in view.')
         comparison = self._comparison(tuple(map(letters.index, shown)))
-        numbers = _plane_numbers(comparison, self._fused)
+        numbers = self._fused.placement.show(comparison.plane_numbers())[0]
         planes = comparison.fused.shape[: len(comparison.axes) - 2]
         number = numbers[tuple(at or 0 for at in self._index)]
         plane = comparison.plane(np.unravel_index(number, planes))
@@ -153,7 +156,7 @@ class Scoring:
             return findings_of(outlined, outlined.controls())
         except FusionError as error:
             # The other scores still hold.
-            return dict.fromkeys(names, undefined(FINDINGS, str(error)))
+            return dict.fromkeys(names, Scores.undefined(FINDINGS, str(error)))
 
     def _checked(
         self, comparison: Comparison, scores: dict[str, Scores]
@@ -161,7 +164,9 @@ class Scoring:
         """Return the scores with the checks before them."""
         if len(comparison.sources) > _MAX_CHECKED_SOURCES:
             reason = 'too many sources; use nsst-fusion score --checks'
-            self._checks |= dict.fromkeys(scores, undefined(CHECKS, reason))
+            self._checks |= dict.fromkeys(
+                scores, Scores.undefined(CHECKS, reason)
+            )
         elif not self._checks:
             self._checks |= checks_of(comparison)
         return {n: self._checks[n].joined(own) for n, own in scores.items()}
@@ -176,8 +181,6 @@ class Scoring:
     def _compare(
         self, plane_axes: Any, mask: SpatialImage | None
     ) -> Comparison:
-        from ....workflow.comparison import compare_images, compare_result
-
         fused, result = self._fused.image, self._result
         if result is None:
             return compare_images(
@@ -210,7 +213,3 @@ class Scoring:
 
 def _with_controls(comparison: Comparison) -> dict[str, Comparison]:
     return {ITSELF: comparison, **comparison.controls()}
-
-
-def _plane_numbers(comparison: Comparison, fused: Snapshot) -> np.ndarray:
-    return fused.placement.show(plane_numbers(comparison))[0]
