@@ -1,11 +1,13 @@
 """How well the presets fuse, beside their peers.
 
-    python benchmarks/quality.py [atlas colour noise volumes patients]
+    python benchmarks/quality.py [lesions tumours atlas colour noise volumes]
 
 prints the tables of docs/presets.md and writes them into it.
 """
 
 import sys
+import warnings
+from dataclasses import replace
 from functools import partial
 
 import datasets
@@ -45,11 +47,64 @@ def as_options(method):
     return {'fuse': method}
 
 
+def flair_times_t2(result, scans):
+    """Return a result with the product that MS studies use as its picture."""
+    t2, flair = (np.asarray(scan.data, 'f4').clip(0) for scan in scans[1:])
+    product = t2 * flair
+    product /= np.percentile(product[product > 0], 99.9)
+    return replace(result, image=replace(result.image, data=product.clip(0, 1)))
+
+
+def lesions():
+    """T1, T2 and FLAIR of each patient, against the best of the three."""
+    folders, rows = sorted((datasets.folder() / 'findings').iterdir()), {}
+    for folder in folders:
+        *scans, mask = (
+            nf.read(folder / f'{name}.nii.gz')
+            for name in ('t1', 't2', 'flair', 'mask')
+        )
+        fused = partial(nf.fuse_images, scans, lazy=False)
+        results = {
+            '**`multimodal`**': fused(),
+            '`multimodal`, `grey=True`': (grey := fused(grey=True)),
+            'FLAIR times T2': flair_times_t2(grey, scans),
+            '`overlay`': fused(preset='overlay', auto_curves=False),
+            '`paper`': fused(preset='paper'),
+        }
+        for name, result in results.items():
+            kept = nf.findings_kept(result, mask)
+            scores = kept['finding_contrast'], kept['finding_dice']
+            rows.setdefault(name, []).append(scores)
+    publish(
+        'lesions',
+        ['Contrast (Dice)', *(folder.name for folder in folders), 'Mean'],
+        [
+            [name, *(f'{a:.2f} ({b:.2f})' for a, b in [*own, np.mean(own, 0)])]
+            for name, own in rows.items()
+        ],
+    )
+
+
+def tumours():
+    """The Dice of each sarcoma in colour, against that of the best source."""
+    folders, rows = sorted((datasets.folder() / 'volumes').glob('sts*')), []
+    for name in ('ct', 't1'):
+        rows.append([f'{name.upper()} + PET'])
+        for folder in folders:
+            *scans, mask = (
+                nf.read(folder / f'{own}.nii.gz')
+                for own in (name, 'pet', 'ct_tumour_mask')
+            )
+            with warnings.catch_warnings(action='ignore'):
+                result = nf.fuse_images(scans, reference=0, lazy=False)
+            kept = nf.findings_kept(result, mask)
+            rows[-1].append(f'{kept["finding_dice"]:.2f}')
+    publish('tumours', ['Dice', *(folder.name for folder in folders)], rows)
+
+
 def atlas():
     pairs = list(datasets.atlas_pairs().values())
     methods = {
-        '`multimodal`, the 20 pairs it was tuned on': (fuse, pairs[::2]),
-        '`multimodal`, the other 20': (fuse, pairs[1::2]),
         '**`multimodal`**': (fuse, pairs),
         '`multimodal`, `denoise=False`': (partial(fuse, denoise=False), pairs),
         '`paper`': (partial(fuse, preset='paper'), pairs),
@@ -62,11 +117,10 @@ def atlas():
             edges(own, method),
             nf.spots_kept(*own, **as_options(method), limits=(0, 1)),
             nf.false_relief(fuse=method),
-            nf.step_kept(fuse=method),
         ]
         for name, (method, own) in methods.items()
     ]
-    header = ['Method', 'Q^AB/F', 'Spots kept', 'False relief', 'Step kept']
+    header = ['Method', 'Q^AB/F', 'Spots kept', 'False relief']
     publish('atlas', header, rows)
 
 
@@ -113,7 +167,7 @@ def fuse_unclipped(sources, **options):
 def fuse_from_coarser_grid(sources, **options):
     mri = nf.SpatialImage(ndimage.zoom(sources[0], 2, order=1), np.eye(4))
     other = nf.SpatialImage(sources[1], np.diag([2, 2, 1, 1]))
-    fused = nf.fuse_images([mri, other], limits=WIDE, **options).image.data
+    fused = nf.fuse_images([mri, other], limits=WIDE, grey=True, **options).image.data
     return fused * (WIDE[1] - WIDE[0]) + WIDE[0]
 
 
@@ -211,19 +265,6 @@ def volumes():
     publish('volumes', header, rows)
 
 
-def patients():
-    folders = sorted((datasets.folder() / 'volumes').glob('sts*'))
-    rows = []
-    for name in ('ct', 't1'):
-        rows.append([f'{name.upper()} + PET'])
-        for folder in folders:
-            scan = nf.read(folder / f'{name}.nii.gz')
-            pet = nf.resample(nf.read(folder / 'pet.nii.gz'), scan)
-            arrays = [np.asarray(image.data).T for image in (scan, pet)]
-            rows[-1].append(nf.uptake_kept(arrays))
-    publish('patients', ['Pair', *(folder.name for folder in folders)], rows)
-
-
 def stripes(volume):
     """Return the roughness across planes, where each is blurred by 4 px."""
     smooth = ndimage.gaussian_filter(volume, (0, 4, 4))
@@ -233,7 +274,7 @@ def stripes(volume):
 if __name__ == '__main__':
     studies = {
         study.__name__: study
-        for study in (atlas, colour, noise, volumes, patients)
+        for study in (lesions, tumours, atlas, colour, noise, volumes)
     }
     for name in sys.argv[1:] or studies:
         studies[name]()
