@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+from collections import defaultdict
+from graphlib import TopologicalSorter
 
 import pytest
 from source_imports import PACKAGE, imported_names, imports, top
@@ -27,6 +29,8 @@ LAYERS = [
     {'errors', 'scratch'},
 ]
 DEPTH = {part: depth for depth, row in enumerate(LAYERS) for part in row}
+WITHOUT_CIRCLES = {'compiled', 'lazy', 'methods', 'statistics', 'transform'}
+TASK_MODULES = 'dask.task_spec', 'dask._', 'dask.highlevelgraph', 'dask.core'
 GUI_COMMAND = 'cli.gui'
 GUI_LIBRARIES = {
     *('napari', 'npe2', 'magicgui', 'vispy', 'superqt', 'pyqtgraph'),
@@ -57,6 +61,28 @@ def test_imports_run_downwards():
     inside = [pair for pair in imports() if top(pair[1]) == PACKAGE]
     assert inside
     assert [pair for pair in inside if not allowed(*pair)] == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    modules = {module.removesuffix('.__init__') for module, _ in imports()}
+    needs = defaultdict(set)
+    for module, name in imports():
+        # What is imported is a module, or else a name in one.
+        name = name.removeprefix(f'{PACKAGE}.')
+        other = name if name in modules else name.rpartition('.')[0]
+        if top(module) in WITHOUT_CIRCLES and other in modules:
+            needs[module.removesuffix('.__init__')].add(other)
+    assert 'lazy.layers' in needs['lazy.memory']
+    TopologicalSorter(needs).prepare()
+
+
+def test_only_lazy_builds_dask_tasks():
+    builders = {
+        top(module)
+        for module, name in imports()
+        if name.startswith(TASK_MODULES) or name.endswith('.from_tasks')
+    }
+    assert builders == {'lazy'}
 
 
 def test_only_the_plugin_and_the_gui_command_import_a_gui():

@@ -1,5 +1,4 @@
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 
 import dask
 import dask.array as da
@@ -8,7 +7,6 @@ import pytest
 from counting_stores import CountingStore
 
 import napari_nsst_fusion as nf
-from napari_nsst_fusion.compiled import buffers
 from napari_nsst_fusion.lazy import regions, spill
 from napari_nsst_fusion.lazy.execution import compute, execution
 from napari_nsst_fusion.lazy.memory import as_dask, in_memory
@@ -41,8 +39,7 @@ def test_halos_end_at_the_border_and_empty_chunks_do_no_harm():
 def peak_bytes(lazy):
     tracemalloc.start()
     try:
-        # A new thread has no work arrays left from an earlier fusion.
-        with ThreadPoolExecutor(1) as pool, execution(scheduler=pool):
+        with execution(workers=1):
             compute(lazy)
         return tracemalloc.get_traced_memory()[1]
     finally:
@@ -113,7 +110,6 @@ def test_a_focus_stack_takes_no_more_memory_for_more_slices(
     tile_side(100)
     # All that is held is scaled down with the tiles.
     monkeypatch.setattr(method, '_MAX_LEAF_BYTES', 2**19)
-    monkeypatch.setattr(buffers, '_MAX_ARENA_BYTES', 2**20)
     stack = da.from_array(scans(48, 200, 200)[0], (1, -1, -1))
     short, long = (
         nf.fuse(stack[:count], preset='focus', stack_axis=0)

@@ -13,6 +13,7 @@ by float, and a float32 on either side counts for every float.
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -23,10 +24,11 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_model
+from numpy.typing import DTypeLike
 
 from .kernels import intrinsic
 
-VECTOR_LENGTH = 8
+VECTOR_LENGTH, CACHE_LINE = 8, 64
 HAS_AVX2 = '+avx2' in get_host_cpu_features()
 #: Stands for complex numbers that are stored as vectors hold them.
 SPLIT = np.uint64
@@ -37,6 +39,15 @@ _WHOLES = ir.VectorType(_INTEGER, _FLOATS)
 _REALS = ir.VectorType(ir.FloatType(), VECTOR_LENGTH)
 _SEPARATED = [*range(0, _FLOATS, 2), *range(1, _FLOATS, 2)]
 _FUSED = ('contract',)
+
+
+def aligned_array(
+    shape: tuple[int, ...], dtype: DTypeLike, *, zeroed: bool = False
+) -> np.ndarray:
+    """Return an array that starts on a cache line, as its vectors then do."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = (np.zeros if zeroed else np.empty)(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)
 
 
 class _VectorType(types.Type):
@@ -299,9 +310,9 @@ def _picked_by_bytes(entries: Vector, numbers: Any) -> Vector:
     offsets = builder.add(first, _WHOLES([0x03020100] * _FLOATS))
     low, high = quarters(entries.value)
     found = []
-    for own in quarters(offsets):
-        is_low = builder.icmp_signed('<', own, sixteen([16] * 16))
-        within = builder.and_(own, sixteen([15] * 16))
+    for quarter in quarters(offsets):
+        is_low = builder.icmp_signed('<', quarter, sixteen([16] * 16))
+        within = builder.and_(quarter, sixteen([15] * 16))
         halves = (_picked(builder, half, within) for half in (low, high))
         chosen = builder.select(is_low, *halves)
         floats = builder.bitcast(chosen, ir.VectorType(ir.FloatType(), 4))

@@ -2,45 +2,18 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from contextvars import Context, ContextVar, copy_context
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any, Protocol
+from typing import Any
 
 from ..errors import Cancelled, FusionError
+from .workers import SETTINGS, Flag, Progress, current_settings, given_threads
 
-#: Called with the stage's name and the fraction of it that is done.
-Progress = Callable[[str, float], None]
-#: dask's names for its schedulers that run tasks in this process.
-THREADED = ('threads', 'threading')
-SYNCHRONOUS = ('synchronous', 'sync', 'single-threaded')
 _LOCAL = ('threads', 'synchronous', 'processes')
-
-
-class Flag(Protocol):
-    """Such as a `threading.Event`."""
-
-    def is_set(self) -> bool: ...
-
-
-@dataclass(frozen=True)
-class _Settings:
-    workers: int | None = None
-    scheduler: Any = None
-    progress: Progress | None = None
-    cancel: Flag | None = None
-
-
-_SETTINGS: ContextVar[_Settings] = ContextVar('execution')
-
-
-def _settings() -> _Settings:
-    return _SETTINGS.get(_Settings())
 
 
 @contextmanager
@@ -91,64 +64,18 @@ def execution(
             'cancel': cancel,
         }
         given = {key: v for key, v in given.items() if v is not None}
-        token = _SETTINGS.set(replace(_settings(), **given))
-        stack.callback(_SETTINGS.reset, token)
+        token = SETTINGS.set(replace(current_settings(), **given))
+        stack.callback(SETTINGS.reset, token)
         yield
 
 
 def report(stage: str, fraction: float) -> None:
     """Tell the caller how far a stage is, and stop if it has cancelled."""
-    settings = _settings()
+    settings = current_settings()
     if settings.cancel is not None and settings.cancel.is_set():
         raise Cancelled
     if settings.progress is not None:
         settings.progress(stage, fraction)
-
-
-def task_context() -> Context:
-    """Return this thread's settings for a task, which reports no progress."""
-    context = copy_context()
-    context.run(_SETTINGS.set, replace(_settings(), progress=None))
-    return context
-
-
-def current_scheduler() -> Any:
-    """Return a `Client`, or whatever else dask takes as a scheduler."""
-    scheduler = _settings().scheduler or _configured('scheduler')
-    is_open = scheduler in (None, 'dask.distributed', 'distributed')
-    # dask's own search imports distributed, which takes half a second.
-    if is_open and 'distributed' in sys.modules:
-        import distributed  # Waits if another thread is still importing it.
-
-        with suppress(ValueError):
-            return distributed.get_client()
-    return scheduler or 'threads'
-
-
-def is_client(scheduler: Any) -> bool:
-    return hasattr(scheduler, 'gather')
-
-
-def shares_memory() -> bool:
-    """Say whether tasks are sure to run in this process."""
-    scheduler = current_scheduler()
-    if scheduler in THREADED:
-        return isinstance(_configured('pool'), ThreadPoolExecutor | None)
-    return scheduler in SYNCHRONOUS
-
-
-def thread_count() -> int:
-    """Return how many of this machine's cores to use."""
-    from dask.system import CPU_COUNT
-
-    return _threads() or CPU_COUNT
-
-
-def worker_count() -> int:
-    """Return how many tasks may run at once."""
-    if is_client(scheduler := current_scheduler()):
-        return max(sum(scheduler.nthreads().values()), 1)
-    return thread_count()
 
 
 def compute(*lazy: Any, stage: str = 'Computing') -> tuple[Any, ...]:
@@ -174,26 +101,10 @@ def side_by_side(
     function: Callable[[Any], Any], items: Iterable[Any]
 ) -> list[Any]:
     """Map a few short jobs over this machine's threads, without dask."""
-    if (threads := _threads()) == 1:
+    if (threads := given_threads()) == 1:
         return list(map(function, items))
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, items))
-
-
-def _threads() -> int | None:
-    settings = _settings()
-    if (settings.scheduler or _configured('scheduler')) in SYNCHRONOUS:
-        return 1
-    return settings.workers or _configured('num_workers')
-
-
-def _configured(key: str) -> Any:
-    """Look in dask's settings, without importing it for a lone plane."""
-    if 'dask' not in sys.modules:
-        return None
-    import dask
-
-    return dask.config.get(key, None)
 
 
 def _connect(address: str) -> Any:

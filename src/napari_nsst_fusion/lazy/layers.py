@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -16,6 +16,10 @@ from dask.task_spec import Task, TaskRef
 
 from ..device import Array
 from .chunks import Chunks, Spans
+
+Index = tuple[int, ...]
+#: The function that makes a block, and the numbers of the inputs it takes.
+BlockStep = tuple[Callable[..., Any], Iterable[int]]
 
 
 def from_tasks(
@@ -39,6 +43,29 @@ def from_tasks(
     return da.Array(graph, name, chunks, meta=meta)
 
 
+def from_blocks(
+    name: str,
+    step: Callable[[Index], BlockStep],
+    inputs: Sequence[Array],
+    chunks: Chunks,
+    meta: Array,
+) -> Array:
+    """Make each block from blocks of the same index, as `step` says for it."""
+    sources = [(array.name, array.numblocks) for array in inputs]
+    task = partial(_block_task, step, sources)
+    return from_tasks(name, task, chunks, meta, inputs)
+
+
+def _block_task(
+    step: Callable[[Index], BlockStep],
+    sources: list[tuple[str, Index]],
+    key: Any,
+) -> Task:
+    function, numbers = step(index := key[1:])
+    blocks = (block_of(*sources[n], index) for n in numbers)
+    return Task(key, function, *blocks)
+
+
 def mapped(
     function: Callable[..., Any],
     inputs: Sequence[Array],
@@ -55,22 +82,19 @@ def mapped(
     """
     names = [array.name for array in inputs]
     token = tokenize(function, names, chunks) if by_content else uuid4().hex
-    sources = [(array.name, array.numblocks) for array in inputs]
-    task = partial(_mapped_task, function, sources, with_index)
-    return from_tasks(f'fuse-{token}', task, chunks, meta, inputs)
+    step = partial(_mapped_step, function, len(inputs), with_index)
+    return from_blocks(f'fuse-{token}', step, inputs, chunks, meta)
 
 
-def _mapped_task(
-    function: Any, sources: list[Any], with_index: bool, key: Any
-) -> Task:
-    index = key[1:]
+def _mapped_step(
+    function: Callable[..., Any], count: int, with_index: bool, index: Index
+) -> BlockStep:
     if with_index:
         function = partial(function, block_id=index)
-    blocks = (block_of(name, counts, index) for name, counts in sources)
-    return Task(key, function, *blocks)
+    return function, range(count)
 
 
-def block_of(name: str, counts: Sequence[int], index: Any) -> TaskRef:
+def block_of(name: str, counts: Sequence[int], index: Index) -> TaskRef:
     """Refer to a block of an array, whose axes of one block broadcast."""
     key: Any = (name, *map(operator.mod, index, counts))
     return TaskRef(key)

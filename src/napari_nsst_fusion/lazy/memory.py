@@ -11,15 +11,10 @@ from typing import Any
 import numpy as np
 
 from ..device import Array, library
-from .chunks import (
-    Spans,
-    box_at,
-    chunk_spans,
-    chunks_of,
-    slices_of,
-)
-from .execution import compute, is_lazy, shares_memory
+from .chunks import Spans, box_at, chunk_spans, chunks_of, slices_of
+from .execution import compute, is_lazy
 from .slabs import Visit, plane_order, visit_blocks
+from .workers import shares_memory
 
 
 def as_dask(
@@ -38,7 +33,7 @@ def as_dask(
     from dask.base import tokenize
 
     from .layers import from_tasks, own_tiles
-    from .regions import Regions
+    from .regions import cut
 
     chunks = normalize_chunks(chunks, array.shape, dtype=array.dtype)
     spans = list(map(chunk_spans, chunks, halos or itertools.repeat(0)))
@@ -52,10 +47,9 @@ def as_dask(
     if any(halos) and (tiles := own_tiles(array)):
         return tiles(spans)
     name = f'source-{tokenize(array, chunks, halos)}'
-    task = partial(_region_task, Regions(array, name), spans)
     pairs = zip(array.chunksize, chunks, strict=True)
     depth = max((size for size, new in pairs if max(new) == 1), default=1)
-    return from_tasks(name, task, chunks, array, [array], depth=depth)
+    return cut(name, array, spans, depth)
 
 
 def _view_task(array: Array, spans: list[Any], key: Any) -> Any:
@@ -64,22 +58,13 @@ def _view_task(array: Array, spans: list[Any], key: Any) -> Any:
     return DataNode(key, array[slices_of(box_at(spans, key[1:]))])
 
 
-def _region_task(regions: Any, spans: list[Any], key: Any) -> Any:
-    if isinstance(key[1], str):
-        return regions.step(key)
-    return regions.task(key, box_at(spans, key[1:]))
-
-
 def in_spans(array: Array, spans: Spans) -> Array:
     """Return a lazy array in blocks that may overlap, or be empty."""
     from dask.base import tokenize
 
-    from .layers import from_tasks
-    from .regions import Regions
+    from .regions import cut
 
-    name = f'cut-{tokenize(array.name, spans)}'
-    task = partial(_region_task, Regions(array, name), spans)
-    return from_tasks(name, task, chunks_of(spans), array, [array])
+    return cut(f'cut-{tokenize(array.name, spans)}', array, spans)
 
 
 def sliced(array: Array, index: Any) -> Array:

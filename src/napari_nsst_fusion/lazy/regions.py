@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,18 +17,56 @@ import numpy as np
 from dask.task_spec import Task, TaskRef
 
 from ..device import Array
-from .chunks import Box, Region, chunk_edges
+from .chunks import (
+    Box,
+    Chunks,
+    Region,
+    Spans,
+    box_at,
+    chunk_edges,
+    chunks_of,
+    slices_of,
+    within,
+)
+from .layers import Index, from_tasks
 
 #: What one task may hold of the chunks around its box.
 _MAX_HELD_BYTES = 2**24
 _MAX_SHALLOW_CHUNKS = 16
+#: The function that makes a block, and the box that it takes, if any.
+BoxStep = tuple[Callable[..., Any], Box | None]
 
 
-def view(block: Array, region: Region) -> Array:
+def view(block: Array, region: Any) -> Array:
     return block[region]
 
 
-class Regions:
+def cut(name: str, array: Array, spans: Spans, depth: int = 1) -> Array:
+    """Return a lazy array in blocks that may overlap, or be empty."""
+    task = partial(_Regions(array, name).span_task, spans)
+    return from_tasks(
+        name, task, chunks_of(spans), array, [array], depth=depth
+    )
+
+
+def from_boxes(
+    name: str,
+    array: Array,
+    prepare: Callable[[Array], Array],
+    step: Callable[[Index], BoxStep],
+    chunks: Chunks,
+    depth: int,
+) -> Array:
+    """Make each float32 block from a box of `array`, as `step` says for it.
+
+    Blocks that take the same box share one call to `prepare` its values.
+    """
+    task = partial(_Regions(array, name).prepared_task, prepare, step)
+    meta = np.empty(0, np.float32)
+    return from_tasks(name, task, chunks, meta, [array], depth=depth)
+
+
+class _Regions:
     """Makes the tasks that cut boxes out of `array`, for the layer `name`.
 
     A box of many or large chunks is cut from bricks, which neighbouring boxes
@@ -41,7 +79,21 @@ class Regions:
         self._itemsize = array.dtype.itemsize
         self._edges = list(map(chunk_edges, array.chunks))
 
-    def task(self, key: Any, box: Box) -> Task:
+    def span_task(self, spans: Spans, key: Any) -> Task:
+        if isinstance(key[1], str):
+            return self._part_task(key)
+        return self._box_task(key, box_at(spans, key[1:]))
+
+    def prepared_task(self, prepare: Any, step: Any, key: Any) -> Task:
+        if key[1] == 'region':
+            return Task(key, prepare, self._box_task(None, key[2]))
+        if isinstance(key[1], str):
+            return self._part_task(key)
+        function, box = step(key[1:])
+        region: Any = self._name, 'region', box
+        return Task(key, function, *([TaskRef(region)] if box else []))
+
+    def _box_task(self, key: Any, box: Box) -> Task:
         """Return the task, under `key`, that gives the values in `box`."""
         chunks = self._touched(box)
         count = math.prod(map(len, chunks))
@@ -54,17 +106,17 @@ class Regions:
         bricks = {b: (self._name, 'brick', b) for b in self._bricks(box)}
         return _joined(key, box, bricks)
 
-    def step(self, key: Any) -> Task:
+    def _part_task(self, key: Any) -> Task:
         """Return the task of a brick or a piece that another refers to."""
         _, kind, box = key
         chunks = self._chunks(box)
         if kind == 'piece':
-            ((own, chunk),) = chunks.items()
-            return Task(key, _copied, TaskRef(chunk), _relative(box, own))
+            ((whole, chunk),) = chunks.items()
+            return Task(key, _copied, TaskRef(chunk), _relative(box, whole))
         if self._is_heavy(self._touched(box)):
-            for own in list(chunks):
-                if (piece := _shared(own, box)) != own:
-                    del chunks[own]
+            for whole in list(chunks):
+                if (piece := _shared(whole, box)) != whole:
+                    del chunks[whole]
                     chunks[piece] = self._name, 'piece', piece
         return _joined(key, box, chunks)
 
@@ -76,8 +128,8 @@ class Regions:
         keys = {}
         for index in itertools.product(*self._touched(box)):
             places = zip(self._edges, index, strict=True)
-            own = tuple((edges[i], edges[i + 1]) for edges, i in places)
-            keys[own] = self._source, *index
+            whole = tuple((edges[i], edges[i + 1]) for edges, i in places)
+            keys[whole] = self._source, *index
         return keys
 
     def _is_heavy(self, chunks: list[range]) -> bool:
@@ -125,8 +177,7 @@ def _shared(first: Box, second: Box) -> Box:
 
 
 def _relative(inner: Box, outer: Box) -> Region:
-    pairs = zip(inner, outer, strict=True)
-    return tuple(slice(a - start, b - start) for (a, b), (start, _) in pairs)
+    return slices_of(within(inner, outer))
 
 
 def _copied(block: Array, region: Region) -> Array:
@@ -135,7 +186,7 @@ def _copied(block: Array, region: Region) -> Array:
 
 def _join(box: Box, boxes: Sequence[Box], *blocks: Array) -> Array:
     joined = np.empty_like(blocks[0], shape=[b - a for a, b in box])
-    for own, block in zip(boxes, blocks, strict=True):
-        shared = _shared(own, box)
-        joined[_relative(shared, box)] = block[_relative(shared, own)]
+    for whole, block in zip(boxes, blocks, strict=True):
+        shared = _shared(whole, box)
+        joined[_relative(shared, box)] = block[_relative(shared, whole)]
     return joined

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
@@ -19,7 +20,9 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.local import SynchronousExecutor, get_async, nested_get
 from dask.task_spec import DataNode
 
-from .execution import (
+from .graphs import Subgraph
+from .spill import SpillingCache, owner
+from .workers import (
     SYNCHRONOUS,
     THREADED,
     current_scheduler,
@@ -27,8 +30,6 @@ from .execution import (
     task_context,
     thread_count,
 )
-from .graphs import Subgraph
-from .spill import SpillingCache, owner
 
 _POLL_SECONDS = 0.1
 
@@ -79,19 +80,19 @@ class _Local:
     def run(
         self, slab: Subgraph, kept: set[Any], progress: Callable[[float], None]
     ) -> list[Any]:
-        cache, tasks = self.held, slab.nested(kept)
+        cache, finished = self.held, itertools.count(1)
         cache.kept, cache.outputs = kept, set(slab.keys)
         cache.inputs = {
             id(owner(task.value))
             for task in slab.tasks.values()
             if isinstance(task, DataNode)
         }
-        count = len(tasks)
+        count = sum(map(slab.computes, slab.tasks))
 
-        def after_task(*arguments: Any) -> None:
-            progress(len(arguments[3]['finished']) / count)
+        def after_task(*_: Any) -> None:
+            progress(next(finished) / count)
 
-        tasks |= {key: DataNode(key, None) for key in slab.shared}
+        tasks = slab.tasks | {key: DataNode(key, None) for key in slab.shared}
         callbacks = [*_users_callbacks(), (None, None, None, after_task, None)]
         results = self._get(tasks, slab.keys, cache=cache, callbacks=callbacks)
         cache.release()
@@ -99,8 +100,8 @@ class _Local:
 
 
 def _local_get(scheduler: Any, stack: ExitStack) -> Callable[..., Any]:
-    if scheduler in THREADED and (own := dask.config.get('pool', None)):
-        return partial(dask.threaded.get, pool=own)
+    if scheduler in THREADED and (given := dask.config.get('pool', None)):
+        return partial(dask.threaded.get, pool=given)
     threads = thread_count()
     if scheduler in ('processes', 'multiprocessing'):
         get = get_scheduler(scheduler=scheduler)
@@ -110,7 +111,6 @@ def _local_get(scheduler: Any, stack: ExitStack) -> Callable[..., Any]:
             get_scheduler(scheduler=scheduler), optimize_graph=False
         )
     if threads == 1:
-        # A new thread would have to fault its work arrays in afresh.
         submit = partial(SynchronousExecutor().submit, task_context().run)
         return partial(get_async, submit, 1)
     pool = ThreadPoolExecutor(threads)

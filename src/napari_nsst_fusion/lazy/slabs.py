@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..device import Array
-from .chunks import Region, box_at, chunk_spans, slices_of
-from .execution import report, worker_count
+from .chunks import Region, Spans, box_at, chunk_spans, slices_of
+from .execution import report
+from .workers import worker_count
 
 #: Tuned on the growth study of benchmarks/large_data.py.
 MAX_SLAB_TASKS = 4096
@@ -44,20 +45,20 @@ def visit_blocks(
         return
     from dask.highlevelgraph import HighLevelGraph
 
-    from .layers import from_tasks, shared_depth
+    from .layers import from_blocks, shared_depth
     from .schedulers import run_slabs
 
     arrays = [visit.array for visit in visits]
     spans = [list(map(chunk_spans, array.chunks)) for array in arrays]
     token = uuid.uuid4().hex
     names = [f'visit-{token}{number}' for number in range(len(visits))]
-    graphs = (
-        from_tasks(name, partial(_task, visit, own), a.chunks, a, [a]).dask
-        for name, visit, own, a in zip(
-            names, visits, spans, arrays, strict=True
+    visiting = (
+        from_blocks(name, partial(_step, function, cuts), [a], a.chunks, a)
+        for name, (a, function, _), cuts in zip(
+            names, visits, spans, strict=True
         )
     )
-    graph = HighLevelGraph.merge(*graphs)
+    graph = HighLevelGraph.merge(*(array.dask for array in visiting))
     size = slab_blocks or MAX_SLAB_TASKS // len(graph.layers) * len(visits)
     size = max(size, MIN_BLOCKS_PER_WORKER * worker_count())
     count = math.ceil(sum(array.npartitions for array in arrays) / size)
@@ -121,8 +122,5 @@ def _sweep(array: Array, depth: int) -> Iterator[tuple[int, ...]]:
             yield tuple(index[place] for place in places)
 
 
-def _task(visit: Visit, spans: list[Any], key: Any) -> Any:
-    from dask.task_spec import Task, TaskRef
-
-    function = partial(visit.function, slices_of(box_at(spans, key[1:])))
-    return Task(key, function, TaskRef((visit.array.name, *key[1:])))
+def _step(function: Any, spans: Spans, index: tuple[int, ...]) -> Any:
+    return partial(function, slices_of(box_at(spans, index))), [0]

@@ -13,7 +13,7 @@ from dask.task_spec import Task, TaskRef
 
 from ..device import Array
 from .chunks import chunk_edges, chunk_spans
-from .layers import from_tasks
+from .layers import BlockStep, Index, from_blocks, from_tasks
 from .regions import view
 
 #: A chunk's number along an axis, the index into it, and the length taken.
@@ -41,16 +41,12 @@ def lazy_stack(arrays: Sequence[Array]) -> Array:
     """Stack arrays of one type and chunking along a new last axis."""
     first, names = arrays[0], [array.name for array in arrays]
     chunks = (*first.chunks, (1,) * len(arrays))
-    task = partial(_stacked_task, names)
-    return from_tasks(
-        f'stacked-{tokenize(names)}', task, chunks, first, arrays
-    )
+    name = f'stacked-{tokenize(names)}'
+    return from_blocks(name, _stacking, arrays, chunks, first)
 
 
-def _stacked_task(sources: list[str], key: Any) -> Task:
-    _, *index, number = key
-    chunk: Any = (sources[number], *index)
-    return Task(key, view, TaskRef(chunk), (*[slice(None)] * len(index), None))
+def _stacking(index: Index) -> BlockStep:
+    return partial(view, region=(..., None)), index[-1:]
 
 
 def _cuts(sizes: tuple[int, ...], entry: Any) -> list[_Cut]:

@@ -20,11 +20,13 @@ from .chunks import (
     Box,
     Chunks,
     Region,
+    chunk_spans,
     cube_chunks,
     working_chunks,
 )
 from .memory import as_dask, block_library, is_lazy
 from .slabs import Visit, visit_blocks
+from .sparse import Step, from_step
 
 #: A deeper stack is worth dask's threads, progress and cancelling.
 _MAX_IMMEDIATE_VALUES = 2**23
@@ -109,8 +111,10 @@ class Blocks:
             chunks = working_chunks(shape, batch, period, side)
             wanted = [halo, halo]
         halos = tuple(
-            min(own, *parts) * (len(parts) > 1)
-            for own, parts in zip(wanted, chunks[-len(wanted) :], strict=True)
+            min(width, *parts) * (len(parts) > 1)
+            for width, parts in zip(
+                wanted, chunks[-len(wanted) :], strict=True
+            )
         )
         single = all(len(parts) == 1 for parts in chunks)
         immediate = (
@@ -120,9 +124,7 @@ class Blocks:
         )
         fields = chunks, halos, request.lazy, immediate, gpu, stays
         if request.boxes:
-            from .sparse import SparseBlocks
-
-            return SparseBlocks(*fields, request.boxes, request.owners)
+            return _SparseBlocks(*fields, request.boxes, request.owners)
         return cls(*fields)
 
     @classmethod
@@ -183,26 +185,67 @@ class Blocks:
         from .layers import mapped
 
         xp = require_gpu() if self.stays_on_gpu else np
-        own = [
+        sizes = [
             chunks if any(array.shape[axis] > 1 for array in inputs) else (1,)
             for axis, chunks in enumerate(self.chunks)
         ]
         return mapped(
             function,
             inputs,
-            (*own, (channels,)),
-            xp.empty((0,) * (len(own) + 1), np.float32),
+            (*sizes, (channels,)),
+            xp.empty((0,) * (len(sizes) + 1), np.float32),
             by_content=self.lazy,
             with_index=isinstance(function, _Measure),
         )
 
     def _with_halos(self, array: Array) -> Array:
-        own = [
+        sizes = [
             c if n > 1 else 1
             for c, n in zip(self.chunks, array.shape, strict=False)
         ]
         halos = (*(0,) * array.ndim, *self.halos, 0)[-array.ndim :]
-        return as_dask(array, (*own, -1), halos=halos, by_content=self.lazy)
+        return as_dask(array, (*sizes, -1), halos=halos, by_content=self.lazy)
+
+
+@dataclass(frozen=True)
+class _SparseBlocks(Blocks):
+    """Blocks of arrays that are NaN outside their `boxes`.
+
+    `measure` tells its function which arrays are `present`, unless all are.
+    `combine` passes on a step that is left alone, and `assemble` gives NaN
+    where no source reaches.
+    """
+
+    #: Along the axes that have y and x last.
+    boxes: Sequence[Box] = ()
+    #: The source of each box; by default, they have one each.
+    owners: Sequence[int] = ()
+
+    def measure(
+        self,
+        function: Callable[..., Any],
+        arrays: Sequence[Array],
+        owners: Sequence[int] = (),
+    ) -> Any:
+        return Step(
+            self._on_blocks(function),
+            list(map(self._with_halos, arrays)),
+            [frozenset([owner]) for owner in owners],
+        )
+
+    def combine(self, function: Callable[..., Any], *steps: Any) -> Any:
+        owners = [frozenset().union(*step.owners) for step in steps]
+        return Step(function, steps, owners)
+
+    def assemble(self, step: Any, channels: int) -> Array:
+        halos = (*(0,) * len(self.chunks), *self.halos)[-len(self.chunks) :]
+        return from_step(
+            self.combine(self._shaped, step),
+            np.array(self.boxes),
+            self.owners or range(len(self.boxes)),
+            list(map(chunk_spans, self.chunks, halos)),
+            (*self.chunks, (channels,)),
+        )
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import reduce
 
 import numpy as np
 from numpy import float32 as f32
@@ -23,11 +23,10 @@ from .tints import tint_chroma
 
 #: ITU-R BT.601.
 LUMA = (0.299, 0.587, 0.114)
-_TINY = 1e-12
-_ZERO, _ONE = f32(0), f32(1)
+_ZERO, _ONE, _TINY = f32(0), f32(1), f32(1e-12)
 #: A source's own colours give up this much chroma and brightness, to leave
 #: room for a grey one's detail. Tuned on 28 atlas pairs of PET or SPECT.
-_PALING, _DIMMING = 0.4, 0.12
+_PALING, _DIMMING = f32(0.4), f32(0.12)
 
 
 def luma(block: Array) -> Array:
@@ -38,23 +37,23 @@ def luma(block: Array) -> Array:
 
 
 @inlined
-def luma_at(rgb: Array, i: int) -> Any:
-    """Return the brightness of one pixel among flat RGB."""
-    red, green, blue = (
-        rgb[np.uintp(3 * i)],
-        rgb[np.uintp(3 * i + 1)],
-        rgb[np.uintp(3 * i + 2)],
-    )
+def luma_of(red: float, green: float, blue: float) -> np.float32:
     return f32(LUMA[0]) * red + f32(LUMA[1]) * green + f32(LUMA[2]) * blue
 
 
+@inlined
+def _pixel(rgb: np.ndarray, i: int) -> tuple[float, float, float]:
+    at = 3 * i
+    return rgb[np.uintp(at)], rgb[np.uintp(at + 1)], rgb[np.uintp(at + 2)]
+
+
 @compiled
-def fill_luma(grey: Array, rgb: Array) -> None:
+def _fill_luma(grey: np.ndarray, rgb: np.ndarray) -> None:
     for i in range(grey.size):
-        grey[i] = luma_at(rgb, i)
+        grey[i] = luma_of(*_pixel(rgb, i))
 
 
-def has_colour(block: Array) -> bool:
+def has_colour(block: np.ndarray) -> bool:
     """Tell real colour from grey that was saved as RGB."""
     return any(
         (abs(block[..., channel] - block[..., 0]) > 0.02).any()
@@ -62,11 +61,11 @@ def has_colour(block: Array) -> bool:
     )
 
 
-def fused_channels(block: Array, recipe: Recipe) -> list[Array]:
+def fused_channels(block: np.ndarray, recipe: Recipe) -> list[np.ndarray]:
     """Return the channels of a source that go through the transform."""
     if block.shape[-1] == 3 and recipe.colour == 'keep-hue':
         grey = np.empty(block.shape[:-1], f32)
-        fill_luma(grey.reshape(-1), block.ravel())
+        _fill_luma(grey.reshape(-1), block.ravel())
         return [grey]
     return [block[..., channel] for channel in range(block.shape[-1])]
 
@@ -106,8 +105,11 @@ def gains_colour(method: Method) -> bool:
 
 
 def coloured(
-    fused: Array, blocks: Sequence[Array], method: Method, margins: Margins
-) -> Array:
+    fused: np.ndarray,
+    blocks: Sequence[np.ndarray],
+    method: Method,
+    margins: Margins,
+) -> np.ndarray:
     """Give a fused brightness the colour of the sources' normalised blocks.
 
     The colours' own brightness is left out, so they can neither hide detail
@@ -130,12 +132,14 @@ def _in_added_colour(
     """Tint the anatomy, and lay the colour map of the uptake over that."""
     grey = np.ascontiguousarray(grey)
     chroma = np.zeros((2, *grey.shape), f32)
-    each = [*zip(levels, method.sources, strict=True)]
-    if tinted := [(own, s.tint, s.tint_gain) for own, s in each if s.tint]:
+    pairs = [*zip(levels, method.sources, strict=True)]
+    if tinted := [
+        (level, s.tint, s.tint_gain) for level, s in pairs if s.tint
+    ]:
         chroma += tint_chroma(*zip(*tinted, strict=True))
     if mapped := [
-        (own, uptake_table(method.recipe.colormap, s.zero, s.weight))
-        for own, s in each
+        (level, uptake_table(method.recipe.colormap, s.zero, s.weight))
+        for level, s in pairs
         if s.is_mapped
     ]:
         lay_over(grey, chroma, *zip(*mapped, strict=True))
@@ -148,62 +152,71 @@ def _in_own_colour(
     method: Method,
     interior: tuple[slice, ...],
 ) -> np.ndarray:
-    # Missing values count as black.
-    chroma = _most_colourful(
-        [
-            _chroma(np.fmax(block[interior], 0) * source.weight)
-            for block, source in zip(blocks, method.sources, strict=True)
-            if block.shape[-1] == 3
-        ]
-    )
+    shape = brightness.shape
+    chroma, total = np.zeros((3, brightness.size), f32), np.zeros(shape, f32)
+    for block, source in zip(blocks, method.sources, strict=True):
+        if block.shape[-1] == 3:
+            colours = np.broadcast_to(block[interior], (*shape, 3)).flatten()
+            _add_chroma(chroma, total.ravel(), colours, f32(source.weight))
+    shared = np.zeros(shape, f32)
     if (grey := _grey_presence(blocks, method)) is not None:
-        vividness = chroma.max(axis=0) - chroma.min(axis=0)
-        shared = grey[interior]
-        brightness = brightness * (1 - _DIMMING * shared * vividness)
-        chroma = chroma * (1 - _PALING * shared)
-    rgb = np.empty((*brightness.shape, 3), f32)
-    chroma = np.ascontiguousarray(
-        np.broadcast_to(chroma, (3, *brightness.shape)), f32
-    )
-    _paint(rgb.reshape(-1), brightness.ravel(), chroma.reshape(3, -1))
+        shared[...] = grey[interior]
+    rgb = np.empty((*shape, 3), f32)
+    _paint(rgb.ravel(), brightness.ravel(), chroma, shared.ravel())
     return rgb
 
 
 @compiled
-def _paint(rgb: Array, brightness: Array, chroma: Array) -> None:
-    """Add as much of the chroma as fits between black and white."""
-    for i in range(brightness.size):
-        grey, (least, most) = brightness[i], _extremes(chroma, i)
-        room = smaller(
-            (_ONE - grey) / (most + f32(_TINY)), grey / (f32(_TINY) - least)
+def _add_chroma(
+    mean: np.ndarray, total: np.ndarray, rgb: np.ndarray, factor: float
+) -> None:
+    """Add colours less their luma to a mean that favours the most vivid."""
+    for i in range(rgb.size):
+        # Missing values count as black.
+        rgb[i] = factor * larger(rgb[i], _ZERO)
+    for i in range(total.size):
+        red, green, blue = _pixel(rgb, i)
+        grey, (least, most) = (
+            luma_of(red, green, blue),
+            _range(red, green, blue),
         )
+        weight = (most - least) ** 2 + _TINY
+        total[i] += weight
+        share = weight / total[i]
+        mean[0, i] += share * (red - grey - mean[0, i])
+        mean[1, i] += share * (green - grey - mean[1, i])
+        mean[2, i] += share * (blue - grey - mean[2, i])
+
+
+@compiled
+def _paint(
+    rgb: np.ndarray,
+    brightness: np.ndarray,
+    chroma: np.ndarray,
+    shared: np.ndarray,
+) -> None:
+    """Add as much of the chroma as fits between black and white.
+
+    Both are toned down as far as a pixel is `shared` with a grey source.
+    """
+    for i in range(brightness.size):
+        least, most = _range(chroma[0, i], chroma[1, i], chroma[2, i])
+        grey = brightness[i] * (_ONE - _DIMMING * shared[i] * (most - least))
+        room = smaller((_ONE - grey) / (most + _TINY), grey / (_TINY - least))
+        kept = clipped(room, _ZERO, _ONE - _PALING * shared[i])
         for channel in range(3):
-            value = grey + chroma[channel, i] * clipped(room, _ZERO, _ONE)
+            value = grey + chroma[channel, i] * kept
             rgb[np.uintp(3 * i + channel)] = clipped(value, _ZERO, _ONE)
 
 
 @inlined
-def _extremes(chroma: Array, i: int) -> Any:
-    red, green, blue = chroma[0, i], chroma[1, i], chroma[2, i]
+def _range(red: float, green: float, blue: float) -> tuple[float, float]:
     return smaller(smaller(red, green), blue), larger(larger(red, green), blue)
 
 
-def _chroma(rgb: Array) -> Array:
-    """Return colours less their luma, with the channels first."""
-    chroma = np.empty((3, *rgb.shape[:-1]), f32)
-    _split(chroma.reshape(3, -1), np.ascontiguousarray(rgb, f32).ravel())
-    return chroma
-
-
-@compiled
-def _split(chroma: Array, rgb: Array) -> None:
-    for i in range(chroma.shape[1]):
-        grey = luma_at(rgb, i)
-        for channel in range(3):
-            chroma[channel, i] = rgb[np.uintp(3 * i + channel)] - grey
-
-
-def _grey_presence(blocks: Sequence[Array], method: Method) -> Array | None:
+def _grey_presence(
+    blocks: Sequence[np.ndarray], method: Method
+) -> np.ndarray | None:
     """Return 1 where a grey source has data, fading to 0 where none has."""
     missing = [
         np.isnan(block[..., 0])
@@ -212,27 +225,4 @@ def _grey_presence(blocks: Sequence[Array], method: Method) -> Array | None:
     ]
     if not missing:
         return None
-    return fade(np.stack(np.broadcast_arrays(*missing)).all(axis=0))
-
-
-def _most_colourful(chromas: list[Array]) -> Array:
-    """Average (channel, ...) chromas, favouring each pixel's most vivid."""
-    if len(chromas) == 1:
-        return chromas[0]
-    shape = np.broadcast_shapes(*(chroma.shape for chroma in chromas))
-    mean, total = np.zeros(shape, f32), np.zeros(shape[1:], f32)
-    for chroma in chromas:
-        own = np.ascontiguousarray(np.broadcast_to(chroma, shape), f32)
-        _mix(total.reshape(-1), mean.reshape(3, -1), own.reshape(3, -1))
-    return mean
-
-
-@compiled
-def _mix(total: Array, mean: Array, chroma: Array) -> None:
-    for i in range(total.size):
-        least, most = _extremes(chroma, i)
-        weight = (most - least) * (most - least) + f32(_TINY)
-        total[i] += weight
-        share = weight / total[i]
-        for channel in range(3):
-            mean[channel, i] += share * (chroma[channel, i] - mean[channel, i])
+    return fade(reduce(np.logical_and, missing))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from numpy import float32 as f32
@@ -83,7 +82,9 @@ def lay_over(
     tables: Sequence[np.ndarray],
 ) -> None:
     """Give contiguous `grey` and `chroma` the colour of the highest uptake."""
-    stacked = np.stack([np.broadcast_to(own, grey.shape) for own in levels])
+    stacked = np.stack(
+        [np.broadcast_to(level, grey.shape) for level in levels]
+    )
     _lay_over(
         grey.reshape(-1),
         chroma.reshape(2, -1),
@@ -93,7 +94,12 @@ def lay_over(
 
 
 @compiled
-def _lay_over(grey: Any, chroma: Any, levels: Any, tables: Any) -> None:
+def _lay_over(
+    grey: np.ndarray,
+    chroma: np.ndarray,
+    levels: np.ndarray,
+    tables: np.ndarray,
+) -> None:
     last = f32(tables.shape[1] - 1)
     for i in range(len(grey)):
         a = b = opacity = pull = highest = f32(0)

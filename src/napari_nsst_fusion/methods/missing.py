@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 from numpy import float32 as f32
 
-from ..compiled.buffers import work_array
 from ..compiled.kernels import clipped, compiled, larger, mirrored, smaller
 from ..transform.holes import filled, per_mask, steps_to
 
@@ -34,8 +33,7 @@ def presence(missing: np.ndarray, given: np.ndarray) -> np.ndarray:
 
 def fade(missing: np.ndarray) -> np.ndarray:
     """Return planes that rise from 0 where data is `missing` to 1 inside."""
-    levels = work_array(missing.shape, f32)
-    levels.fill(1)
+    levels = np.ones(missing.shape, f32)
     for numbers, ramp in _ramp(missing):
         levels[numbers] = ramp
     return levels

@@ -7,12 +7,10 @@ Their values, from -0.5 to 1.5, are rounded to 16 bits, which halves the work.
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
 from ..compiled.kernels import clipped, compiled, inlined, larger, smaller
-from ..image import Array
 
 _OFFSETS = (abs(np.arange(-6, 7)) + 1) // 2
 #: Opening with it removes the peaks and ridges that are under 13 px wide.
@@ -23,10 +21,11 @@ _REACH = 2
 LEVEL = np.float32(2**-15)
 #: Unsigned, which spares compiled code a check of each index.
 Steps = tuple[np.uintp, ...]
+Octagons = tuple[tuple[Steps, ...], ...]
 
 
 @lru_cache(maxsize=16)
-def octagons(width: int) -> Any:
+def octagons(width: int) -> Octagons:
     """Return the steps through flat planes that `open_and_close` takes."""
     down, right = np.mgrid[:5:2, :5:2].reshape(2, -1)
     diamond = (down + right) * width + down - right
@@ -38,7 +37,9 @@ def octagons(width: int) -> Any:
 
 
 @compiled
-def open_and_close(levels: Array, planes: Array, steps: Any) -> None:
+def open_and_close(
+    levels: np.ndarray, planes: np.ndarray, steps: Octagons
+) -> None:
     """Fill four rows of int16 `levels`, from which `top_hats` reads.
 
     Opening removes the peaks and ridges that are under 13 px wide, and closing
@@ -67,18 +68,16 @@ def open_and_close(levels: Array, planes: Array, steps: Any) -> None:
 
 
 @inlined
-def top_hats(levels: Array, i: int) -> Any:
+def top_hats(levels: np.ndarray, i: int) -> tuple[float, float]:
     """Return a pixel's height over the opening and depth under the closing."""
-    own, zero = np.float32(levels[0, i]), np.float32(0)
-    peak, valley = (
-        own - np.float32(levels[1, i]),
-        np.float32(levels[2, i]) - own,
-    )
+    value, zero = np.float32(levels[0, i]), np.float32(0)
+    peak = value - np.float32(levels[1, i])
+    valley = np.float32(levels[2, i]) - value
     return larger(peak, zero) * LEVEL, larger(valley, zero) * LEVEL
 
 
 @compiled
-def _round(levels: Array, planes: Array) -> None:
+def _round(levels: np.ndarray, planes: np.ndarray) -> None:
     for i in range(levels.size):
         level = planes[i] / LEVEL + np.float32(2**14 + 0.5)
         level = clipped(level, np.float32(0), np.float32(2**16 - 1))
@@ -86,7 +85,9 @@ def _round(levels: Array, planes: Array) -> None:
 
 
 @compiled
-def _extreme(out: Array, values: Array, steps: Steps, least: bool) -> None:
+def _extreme(
+    out: np.ndarray, values: np.ndarray, steps: Steps, least: bool
+) -> None:
     # Two loops, as LLVM would take both extremes in one.
     if least:
         for i in range(out.size):

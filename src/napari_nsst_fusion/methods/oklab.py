@@ -6,12 +6,10 @@ lightness, and a and b, which together are called chroma here.
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy import float32 as f32
 
-from ..compiled.kernels import compiled, larger, smaller
+from ..compiled.kernels import compiled, inlined, larger, smaller
 
 _TO_CONES = np.array(
     [
@@ -46,13 +44,17 @@ def to_oklab(rgb: np.ndarray) -> np.ndarray:
 def painted(grey: np.ndarray, chroma: np.ndarray) -> np.ndarray:
     """Return RGB as light as `grey`, with as much (2, ...) chroma as fits."""
     rgb = np.empty((*grey.shape, 3), f32)
-    flat = (np.ascontiguousarray(own, f32).ravel() for own in (grey, *chroma))
+    flat = (
+        np.ascontiguousarray(part, f32).ravel() for part in (grey, *chroma)
+    )
     _paint(rgb.reshape(-1), *flat)
     return rgb
 
 
 @compiled
-def _paint(rgb: Any, grey: Any, a: Any, b: Any) -> None:
+def _paint(
+    rgb: np.ndarray, grey: np.ndarray, a: np.ndarray, b: np.ndarray
+) -> None:
     """Work in ratios to the grey, so that no chroma leaves it as it is.
 
     A gamma of 2 stands in for sRGB's, and a line for the grey's lightness,
@@ -88,6 +90,6 @@ def _paint(rgb: Any, grey: Any, a: Any, b: Any) -> None:
         rgb[np.uintp(3 * i + 2)] = _channel(level, blue * kept)
 
 
-@compiled(forceinline=True)
-def _channel(level: Any, gain: Any) -> Any:
+@inlined
+def _channel(level: float, gain: float) -> float:
     return smaller(_ONE, level * np.sqrt(larger(_ONE + gain, _ZERO)))

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..image import Array
 
-
-def ramp(values: Array, none: float, full: float) -> Array:
+def ramp(values: np.ndarray, none: float, full: float) -> np.ndarray:
     """Run from 0 at `none` to 1 at `full`, in either direction; NaN is 0."""
     return np.fmin(np.fmax((values - none) / (full - none), 0), 1)

@@ -91,14 +91,14 @@ def judged_roles(
     """
     traits = list(map(_traits, images, samples))
     roles = []
-    for image, sample, own in zip(images, samples, traits, strict=True):
+    for image, sample, this in zip(images, samples, traits, strict=True):
         if in_hounsfield_units(sample):
             roles.append('anatomical')
         elif modality := _named_modality(image.name):
             roles.append(_ROLE_OF_MODALITY[modality])
         elif any(
             re.fullmatch(_STATISTIC, w) for w in _words(image.name)
-        ) or any(_looks_like_uptake(own, other) for other in traits):
+        ) or any(_looks_like_uptake(this, other) for other in traits):
             roles.append('functional')
         else:
             roles.append('anatomical')
@@ -173,13 +173,13 @@ def _traits(image: SpatialImage, sample: np.ndarray) -> _Traits:
     )
 
 
-def _looks_like_uptake(own: _Traits, other: _Traits) -> bool:
+def _looks_like_uptake(this: _Traits, other: _Traits) -> bool:
     """Tell whether a source shows any one sign, where another does not."""
-    sparse = own.filled < min(_SPARSE, other.filled / 3)
-    coarse = own.pixel_size >= max(_COARSE, 1.15 * other.pixel_size)
+    sparse = this.filled < min(_SPARSE, other.filled / 3)
+    coarse = this.pixel_size >= max(_COARSE, 1.15 * other.pixel_size)
     # Smoothed anatomy is blurred too, but by far fewer millimetres.
-    blurred = own.sharpness < min(_BLURRED, 0.6 * other.sharpness) and not (
-        own.edge_width < _SOFT
+    blurred = this.sharpness < min(_BLURRED, 0.6 * other.sharpness) and not (
+        this.edge_width < _SOFT
     )
-    hot = own.peak > max(_HOT, 1.5 * other.peak) and own.edge_width >= _SOFT
+    hot = this.peak > max(_HOT, 1.5 * other.peak) and this.edge_width >= _SOFT
     return sparse or coarse or blurred or hot

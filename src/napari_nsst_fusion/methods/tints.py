@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy import float32 as f32
@@ -86,7 +85,7 @@ def tint_chroma(
     gains: Sequence[float],
 ) -> np.ndarray:
     """Return the (2, ...) chroma for tinted sources' levels, times `gains`."""
-    shape = np.broadcast_shapes(*(own.shape for own in levels))
+    shape = np.broadcast_shapes(*(level.shape for level in levels))
     stacked = np.stack(np.broadcast_arrays(*levels), dtype=f32)
     chroma = np.zeros((2, *shape), f32)
     _tint(
@@ -99,23 +98,28 @@ def tint_chroma(
 
 
 @compiled
-def _tint(chroma: Any, levels: Any, directions: Any, gains: Any) -> None:
+def _tint(
+    chroma: np.ndarray,
+    levels: np.ndarray,
+    directions: np.ndarray,
+    gains: np.ndarray,
+) -> None:
     a, b = chroma[0], chroma[1]
     # A source counts as the mean of the others where it is missing. As black,
     # it would give tissue the colour of fluid or of a lesion.
     total, count = np.zeros_like(a), np.zeros_like(a)
     for n in range(len(levels)):
-        own, gain = levels[n], gains[n]
+        row, gain = levels[n], gains[n]
         for i in range(len(a)):
-            present = own[i] == own[i]
-            total[i] += gain * own[i] if present else _ZERO
+            present = row[i] == row[i]
+            total[i] += gain * row[i] if present else _ZERO
             count[i] += _ONE if present else _ZERO
     for n in range(len(levels)):
-        own, gain = levels[n], gains[n]
+        row, gain = levels[n], gains[n]
         towards_a, towards_b = directions[n] * _CHROMA_PER_LEVEL
         for i in range(len(a)):
             mean = total[i] / (count[i] + f32(1e-12))
-            level = gain * own[i] if own[i] == own[i] else mean
+            level = gain * row[i] if row[i] == row[i] else mean
             a[i] += towards_a * level
             b[i] += towards_b * level
     for i in range(len(a)):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -52,7 +51,9 @@ class Histogram:
 
 
 @compiled
-def _tally(values: Any, bits: Any) -> Any:
+def _tally(
+    values: np.ndarray, bits: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     counts, sums = np.zeros((2, _BINS)), np.zeros((2, _BINS))
     for i in range(values.size):
         magnitude = ((bits[i] & 0x7FFFFFFF) >> _SHIFT) - _FIRST

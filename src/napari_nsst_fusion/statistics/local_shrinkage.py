@@ -14,8 +14,7 @@ import numpy as np
 
 from ..compiled.kernels import compiled, inlined, larger
 from ..compiled.simd import SPLIT, VECTOR_LENGTH, load, slid, store
-from ..device import library
-from ..image import Array
+from ..device import Array, library
 from .student import StudentT
 
 #: The neighbours form a 3x3 grid with this step; adjacent ones are too alike.
@@ -55,7 +54,11 @@ class LocalShrinkage(NamedTuple):
 
 @compiled
 def panel_change(
-    parts: Any, following: Any, number: int, levels: Any, spares: Any
+    parts: np.ndarray,
+    following: np.ndarray,
+    number: int,
+    levels: np.ndarray,
+    spares: np.ndarray,
 ) -> None:
     """Replace eight columns by what shrinkage adds, given the next eight.
 
@@ -89,10 +92,16 @@ def panel_change(
 
 
 @inlined
-def _across(reals: Any, imaginaries: Any, own: Any, other: Any, i: int) -> Any:
+def _across(
+    reals: np.ndarray,
+    imaginaries: np.ndarray,
+    current: np.ndarray,
+    other: np.ndarray,
+    i: int,
+) -> Any:
     """Sum three energies, and put the right panel's in place of the left's."""
     real, imaginary = load(reals, i), load(imaginaries, i)
-    left, middle = load(other, i), load(own, i)
+    left, middle = load(other, i), load(current, i)
     right = real * real + imaginary * imaginary
     store(other, i, right)
     return slid(left, middle, _LEFT) + middle + slid(middle, right, _STEP)

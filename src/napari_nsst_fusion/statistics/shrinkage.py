@@ -27,7 +27,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1
 
-from ..compiled.buffers import scratch
 from ..compiled.kernels import compiled, inlined
 from ..compiled.simd import SPLIT, VECTOR_LENGTH, load, looked_up, store
 from ..device import Array, library, on_gpu
@@ -60,7 +59,7 @@ class MapShrinkage(NamedTuple):
         band, spline = band.copy(), spline_of(self)
         if on_gpu(band) or band.size % VECTOR_LENGTH:
             return _estimates(band.view(np.float32), spline).view(band.dtype)
-        spare = scratch(_AT_ONCE * band.itemsize).view(SPLIT)
+        spare = np.empty(_AT_ONCE, SPLIT)
         shrink_vectors(band.reshape(-1).view(SPLIT), spline, spare)
         return band
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..compiled.kernels import compiled, inlined
 from ..errors import FusionError
@@ -25,7 +26,10 @@ class StudentT(NamedTuple):
 
 
 def fit_student_t(
-    samples: Any, counts: Any = None, *, tolerance: float = 1e-6
+    samples: ArrayLike,
+    counts: np.ndarray | None = None,
+    *,
+    tolerance: float = 1e-6,
 ) -> StudentT:
     """Fit by EM, with the degrees of freedom held to `DOF_BOUNDS`.
 
@@ -49,7 +53,9 @@ def fit_student_t(
 
 
 @compiled
-def _fit(values: Any, shares: Any, tolerance: float) -> Any:
+def _fit(
+    values: np.ndarray, shares: np.ndarray, tolerance: float
+) -> tuple[float, float, float]:
     location = spread = 0.0
     for i in range(values.size):
         location += shares[i] * values[i]
@@ -80,7 +86,11 @@ def _fit(values: Any, shares: Any, tolerance: float) -> Any:
 
 @inlined
 def _improve_dof(
-    values: Any, shares: Any, dof: float, location: float, scale: float
+    values: np.ndarray,
+    shares: np.ndarray,
+    dof: float,
+    location: float,
+    scale: float,
 ) -> float:
     """Take a Newton step on the log-likelihood, in log(dof)."""
     upper, upper_slope = _digamma((dof + 1) / 2)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..compiled.buffers import work_array
+from ..compiled.simd import aligned_array
 from ..device import Array, library, on_gpu
 from .bank import Window, gaussian_window
 
@@ -55,4 +55,4 @@ def blurred(planes: np.ndarray, sigma: float) -> np.ndarray:
 def _array_like(array: Array, dtype: DTypeLike, zeroed: bool = False) -> Array:
     if on_gpu(array):
         return library(array).zeros(array.shape, dtype)
-    return work_array(array.shape, dtype, zeroed=zeroed)
+    return aligned_array(array.shape, dtype, zeroed=zeroed)

@@ -42,11 +42,10 @@ class Bank:
         ffts = [w.fft for w in self.bands if isinstance(w.fft, VectorFft)]
         return joined(ffts) if ffts else None
 
-    @property
-    def room_bytes(self) -> int:
-        """What streaming takes for one source."""
+    def room(self, count: int) -> np.ndarray:
+        """Return the memory that streaming takes for so many sources."""
         assert isinstance(self.whole.fft, VectorFft)
-        return self.whole.fft.room_bytes
+        return self.whole.fft.room(count)
 
 
 @lru_cache(maxsize=12)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..compiled.buffers import work_array
+from ..compiled.simd import aligned_array
 from ..lazy.chunks import Margins as Margins
 from .fft.panels import fast_length
 
@@ -41,7 +41,7 @@ def mirror_padded(
         widths.append((first, lengths[-1] - length - first))
         inside.append(slice(first + before, first + length - after))
     shape = len(stacks), max(map(len, stacks)), *lengths
-    padded = work_array(shape, np.float32)
+    padded = aligned_array(shape, np.float32)
     for planes, stack in zip(padded, stacks, strict=True):
         planes[...] = np.pad(stack, widths, 'symmetric')
     return padded, (..., inside[0], inside[1])

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 
 from ...geometry.alignment import Layout
 from ...geometry.extents import box_on
 from ...image import Array, SpatialImage
-from ...lazy.chunks import Box, box_at, chunk_spans, working_chunks
+from ...lazy.chunks import Box, Spans, box_at, chunk_spans, working_chunks
 from ...lazy.memory import as_dask, sliced
+from ...lazy.sparse import reaching
 
 #: Makes one block of those that several tiles have there.
 Merge = Callable[..., np.ndarray]
@@ -66,25 +66,18 @@ def _laid(
 ) -> Array:
     from dask.base import tokenize
 
-    from ...lazy.layers import from_tasks
+    from ...lazy.layers import from_blocks
 
     *shape, channels = arrays[0].shape
     chunks = (*working_chunks(tuple(shape)), (channels,))
     tiles = [as_dask(array, chunks, by_content=True) for array in arrays]
     names = [tile.name for tile in tiles]
-    task = partial(
-        _task, merge, names, boxes, list(map(chunk_spans, chunks[:-1]))
-    )
+    step = partial(_step, merge, boxes, list(map(chunk_spans, chunks[:-1])))
     name, meta = f'composite-{tokenize(names, merge)}', np.empty(0, np.float32)
-    return from_tasks(name, task, chunks, meta, tiles)
+    return from_blocks(name, step, tiles, chunks, meta)
 
 
-def _task(
-    merge: Merge, names: list[str], boxes: np.ndarray, spans: Any, key: Any
-) -> Any:
-    from dask.task_spec import Task, TaskRef
-
-    from ...lazy.sparse import reaching
-
-    near = reaching(boxes, box_at(spans, key[1:-1])) or [0]
-    return Task(key, merge, *(TaskRef((names[i], *key[1:])) for i in near))
+def _step(
+    merge: Merge, boxes: np.ndarray, spans: Spans, index: tuple[int, ...]
+) -> tuple[Merge, list[int]]:
+    return merge, reaching(boxes, box_at(spans, index[:-1])) or [0]

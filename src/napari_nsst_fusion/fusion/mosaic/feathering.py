@@ -29,6 +29,7 @@ from ...lazy.chunks import (
 )
 from ...lazy.execution import is_lazy
 from ...lazy.memory import as_dask, in_spans
+from ...lazy.sparse import reaching
 from .sheets import Sheets
 
 #: Coarse brightness is the mean over this many pixels to each side.
@@ -62,7 +63,7 @@ class Feathering:
         """
         from dask.base import tokenize
 
-        from ...lazy.layers import from_tasks, with_own_tiles
+        from ...lazy.layers import from_blocks, with_own_tiles
 
         layout, boxes = alignment.layout, alignment.boxes
         frames = parts[0].shape[: -len(boxes[0]) - 1]
@@ -89,15 +90,17 @@ class Feathering:
         def sheet(number: int, spans: Spans) -> Array:
             inputs = pieces(outer := _widened(spans, shape))
             names = [piece.name for piece in inputs]
-            is_own = np.equal(sheets.owners, number)
-            known = names, tiles, np.array(boxes), is_own, spans, outer
-            token = tokenize(self, names, is_own, spans, layout.working.affine)
-            return from_tasks(
+            on_sheet = np.equal(sheets.owners, number)
+            known = tiles, np.array(boxes), on_sheet, spans, outer
+            token = tokenize(
+                self, names, on_sheet, spans, layout.working.affine
+            )
+            return from_blocks(
                 f'feather-{token}',
-                partial(self._task, *known),
+                partial(self._step, *known),
+                inputs,
                 chunks_of(spans),
                 np.empty(0, np.float32),
-                inputs,
             )
 
         chunks = (*working_chunks(shape), parts[0].shape[-1:])
@@ -107,42 +110,34 @@ class Feathering:
             for number in range(max(sheets.owners) + 1)
         ]
 
-    def _task(
+    def _step(
         self,
-        names: list[str],
         tiles: list[_Tile],
         boxes: np.ndarray,
-        is_own: np.ndarray,
+        on_sheet: np.ndarray,
         inner: Spans,
         outer: Spans,
-        key: Any,
+        index: tuple[int, ...],
     ) -> Any:
-        from dask.task_spec import Task, TaskRef
-
-        from ...lazy.sparse import reaching
-
-        block, padded = (box_at(spans, key[1:]) for spans in (inner, outer))
+        block, padded = (box_at(spans, index) for spans in (inner, outer))
         padded = padded[-boxes.shape[1] - 1 : -1]
         near = {
             n: tiles[n]._replace(box=overlap(tiles[n].box, padded) or ())
             for n in reaching(boxes, padded)
         }
-        return Task(
-            key,
-            partial(self._sheet, block, [*near.values()], is_own[[*near]]),
-            *(TaskRef((names[n], *key[1:])) for n in near),
-        )
+        shown = on_sheet[[*near]]
+        return partial(self._sheet, block, [*near.values()], shown), [*near]
 
     def _sheet(
         self,
         block: Box,
         tiles: list[_Tile],
-        is_own: np.ndarray,
+        on_sheet: np.ndarray,
         *values: np.ndarray,
     ) -> np.ndarray:
         """Return a block of a sheet, given the tiles that are near it."""
         sheet = np.full([b - a for a, b in block], np.nan, np.float32)
-        for index in np.flatnonzero(is_own).tolist():
+        for index in np.flatnonzero(on_sheet).tolist():
             box = tiles[index].box
             place = block[-len(box) - 1 : -1]
             if shown := overlap(box, place):
@@ -165,15 +160,15 @@ class Feathering:
         starts, stops = np.transpose([*shared.values()], (2, 0, 1))
         hull = tuple(zip(starts.min(axis=0), stops.max(axis=0), strict=True))
         result = np.array(values[index], np.float32)
-        own = result[_within(hull, tile.box)]
-        share = np.broadcast_to(_weight(tile, hull), own.shape)
+        blended = result[_within(hull, tile.box)]
+        share = np.broadcast_to(_weight(tile, hull), blended.shape)
         total, heaviest = share.copy(), share.copy()
-        change, least, most = np.zeros((3, *own.shape), np.float32)
+        change, least, most = np.zeros((3, *blended.shape), np.float32)
         for n, box in shared.items():
             part = _within(box, hull)
             other = values[n][_within(box, tiles[n].box)]
             with np.errstate(invalid='ignore', over='ignore'):
-                gap = other.astype(np.float32) - own[part]
+                gap = other.astype(np.float32) - blended[part]
             known = np.isfinite(gap)
             gap = np.where(known, gap, 0)
             weight = _weight(tiles[n], box) * known
@@ -186,7 +181,7 @@ class Feathering:
         if not self.throughout:
             change *= 1 - share / heaviest
         # Leaving the sources' range would draw smudges beside bright things.
-        own += change.clip(least, most)
+        blended += change.clip(least, most)
         return result
 
 

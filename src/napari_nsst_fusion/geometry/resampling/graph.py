@@ -7,17 +7,14 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import Any
 
 import numpy as np
 from dask.base import tokenize
-from dask.task_spec import Task, TaskRef
 
 from ...image import Array, SpatialImage
-from ...lazy.chunks import Chunks, Spans, box_at
-from ...lazy.layers import from_tasks
+from ...lazy.chunks import Spans, box_at, chunks_of
 from ...lazy.memory import as_dask, is_lazy
-from ...lazy.regions import Regions
+from ...lazy.regions import BoxStep, from_boxes
 from .footprints import blocks_per_region, source_box
 from .interpolation import Interpolator
 
@@ -26,7 +23,6 @@ def build_graph(
     source: SpatialImage, interpolator: Interpolator, spans: Spans
 ) -> Array:
     """Return (*frames, z, y, x[, s]) in blocks whose `spans` leave out 's'."""
-    chunks = tuple(tuple(b - a for a, b in axis) for axis in spans)
     data, grid = source.data, interpolator.grid
     if is_lazy(data):
         stored = data.chunksize[source.spatial_axes[0]]
@@ -37,55 +33,34 @@ def build_graph(
     token = tokenize(data, grid.linear, grid.offset, interpolator.sigma, spans)
     name = f'resample-{token}'
     samples = data.shape[-1:] if source.is_colour else ()
-    tasks = _Tasks(Regions(data, name), interpolator, chunks, spans, samples)
-    chunks += tuple((count,) for count in samples)
-    return from_tasks(
-        name, tasks, chunks, np.empty(0, np.float32), [data], depth=depth
-    )
+    sharing = blocks_per_region(chunks_of(spans), interpolator)
+    step = partial(_step, interpolator, spans, sharing, samples)
+    prepare = partial(_prepare, interpolator, source.is_colour)
+    chunks = chunks_of(spans) + tuple((count,) for count in samples)
+    return from_boxes(name, data, prepare, step, chunks, depth)
 
 
-class _Tasks:
-    """Makes the task of a target block, or of a step that leads to one."""
-
-    def __init__(
-        self,
-        regions: Regions,
-        interpolator: Interpolator,
-        chunks: Chunks,
-        spans: Spans,
-        samples: tuple[int, ...],
-    ) -> None:
-        self._regions, self._interpolator = regions, interpolator
-        self._samples, self._colour = samples, bool(samples)
-        self._spans = spans
-        self._sharing = blocks_per_region(chunks, interpolator)
-
-    def __call__(self, key: Any) -> Task:
-        if key[1] == 'region':
-            prepare = partial(_prepare, self._interpolator, self._colour)
-            return Task(key, prepare, self._regions.task(None, key[2]))
-        if isinstance(key[1], str):
-            return self._regions.step(key)
-        index, depths = key[1 : len(self._spans) + 1], self._spans[-3]
-        target = box_at(self._spans, index)
-        shape = tuple(stop - start for start, stop in target)
-        first = index[-3] - index[-3] % self._sharing
-        sharing = depths[first : first + self._sharing]
-        depth = sharing[0][0], sharing[-1][1]
-        source = source_box(self._interpolator, (depth, *target[-2:]))
-        if source is None:
-            return Task(key, np.full, shape + self._samples, np.nan, 'f4')
-        origin, start = (tuple(a for a, _ in b) for b in (source, target[-3:]))
-        box = (*target[:-3], *source, *((0, n) for n in self._samples))
-        sample = partial(
-            _sample,
-            self._interpolator,
-            self._colour,
-            origin,
-            start,
-            shape[-3:],
-        )
-        return Task(key, sample, TaskRef((key[0], 'region', box)))
+def _step(
+    interpolator: Interpolator,
+    spans: Spans,
+    sharing: int,
+    samples: tuple[int, ...],
+    index: tuple[int, ...],
+) -> BoxStep:
+    """Say how a block is sampled, from a region for `sharing` of them."""
+    index = index[: len(spans)]
+    target = box_at(spans, index)
+    shape = tuple(stop - start for start, stop in target)
+    first = index[-3] - index[-3] % sharing
+    depths = spans[-3][first : first + sharing]
+    depth = depths[0][0], depths[-1][1]
+    source = source_box(interpolator, (depth, *target[-2:]))
+    if source is None:
+        return partial(np.full, shape + samples, np.nan, 'f4'), None
+    origin, start = (tuple(a for a, _ in b) for b in (source, target[-3:]))
+    place = origin, start, shape[-3:]
+    box = (*target[:-3], *source, *((0, n) for n in samples))
+    return partial(_sample, interpolator, bool(samples), *place), box
 
 
 def _prepare(

@@ -36,11 +36,11 @@ class Byproduct:
 
     def remembered(self) -> Array:
         """Blocks that a resumed run passed over are computed afresh."""
-        from ...lazy.layers import from_tasks
+        from ...lazy.layers import from_blocks
 
         other, name = self._other, f'kept-{self._other.name}'
-        task = partial(_loading, self._folder, other.name)
-        return from_tasks(name, task, other.chunks, other, [other])
+        step = partial(_loading, self._folder)
+        return from_blocks(name, step, [other], other.chunks, other)
 
 
 @contextmanager
@@ -67,9 +67,7 @@ def _keep(
     return main
 
 
-def _loading(folder: Path, other: str, key: Any) -> Any:
-    from dask.task_spec import Alias, Task
-
-    if (file := _file(folder, key[1:])).exists():
-        return Task(key, np.load, file)
-    return Alias(key, (other, *key[1:]))
+def _loading(folder: Path, index: tuple[int, ...]) -> Any:
+    if (file := _file(folder, index)).exists():
+        return partial(np.load, file), []
+    return np.asarray, [0]

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32 as f32
 
-from ...compiled.buffers import work_array
 from ...compiled.kernels import compiled, larger, smaller
 from .pyramid import (
     add_expanded,
@@ -110,7 +109,7 @@ def low_cover(cover: np.ndarray) -> np.ndarray:
 def weights_of(
     energy: np.ndarray, preference: float, cover: np.ndarray | None
 ) -> np.ndarray:
-    weights = work_array(energy.shape, np.float64)
+    weights = np.empty(energy.shape, np.float64)
     covered = energy[:0] if cover is None else cover
     _weigh(energy.ravel(), covered.ravel(), preference**2, weights.ravel())
     return weights
@@ -130,10 +129,10 @@ def _weigh(
     energy: np.ndarray, cover: np.ndarray, factor: float, weights: np.ndarray
 ) -> None:
     for i in range(energy.size):
-        own = smaller(energy[i] + _LEAST_ENERGY, _MOST_ENERGY)
+        strength = smaller(energy[i] + _LEAST_ENERGY, _MOST_ENERGY)
         if cover.size:
-            own *= larger(cover[i] ** 4, _LAST_RESORT * cover[i])
-        weights[i] = (factor * own) ** 8
+            strength *= larger(cover[i] ** 4, _LAST_RESORT * cover[i])
+        weights[i] = (factor * strength) ** 8
 
 
 # Without fused multiply-adds, two frames give the same in either order.
@@ -156,11 +155,11 @@ def _average(
             kept[i], shares[i] = total[i] * inverse, added[i] * inverse
             total[i] += added[i]
         for n in range(len(values)):
-            own, other = values[n, start:], other_values[n, start:]
+            mean, other = values[n, start:], other_values[n, start:]
             for i in range(count):
-                own[i] = own[i] * kept[i] + other[i] * shares[i]
+                mean[i] = mean[i] * kept[i] + other[i] * shares[i]
         for n in range(len(labels)):
-            own, other = labels[n, start:], other_labels[n, start:]
+            winners, other = labels[n, start:], other_labels[n, start:]
             for i in range(count):
                 wins = f32(shares[i] > f32(0.5))
-                own[i] = own[i] * (f32(1) - wins) + other[i] * wins
+                winners[i] = winners[i] * (f32(1) - wins) + other[i] * wins

@@ -51,7 +51,7 @@ def widened(first: Extremes, second: Extremes) -> Extremes:
             share = np.broadcast_to(outer.inwards, inwards.shape)[where]
             share = share / inwards[where]
             pixels: Any = (slice(None), *where)
-            for both, own in (low, inner.low), (high, inner.high):
-                start = own[pixels].astype(np.float32)
+            for both, bound in (low, inner.low), (high, inner.high):
+                start = bound[pixels].astype(np.float32)
                 both[pixels] = start + share * (both[pixels] - start)
     return Extremes(low, high, inwards)

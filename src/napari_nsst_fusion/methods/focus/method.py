@@ -97,7 +97,7 @@ class Focus(Method):
 
         def project(sources: Sequence[Source], last: bool = False) -> Any:
             owners = [s.index for s in sources for _ in inputs[s.index]]
-            step = partial(
+            step: Any = partial(
                 _projected, sources=sources, owners=owners, settings=settings
             )
             given = [array for s in sources for array in inputs[s.index]]

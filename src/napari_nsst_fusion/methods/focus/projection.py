@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32 as f32
 
-from ...compiled.buffers import work_array
 from ...compiled.kernels import compiled
 from ...errors import FusionError
 from ...lazy.chunks import Margins
 from ...transform.borders import without_margins
 from ..base import Source
-from ..colour import LUMA
+from ..colour import luma_of
 from .bands import (
     LEVELS,
     Band,
@@ -105,8 +104,8 @@ def projection_of(
         trim = partial(cut, margins=_beyond_rim(margins) if n == 0 else ())
         cover = trim(covers[n]) if covers else None
         weight = weights_of(trim(energy), source.weight, cover)
-        own = trim(labels[:0] if n else labels)
-        bands.append(Band(trim(levels[n][:channels]), weight, own))
+        named = trim(labels[:0] if n else labels)
+        bands.append(Band(trim(levels[n][:channels]), weight, named))
 
     inside, noise, ranking = without_margins(margins), None, None
     # Colour cameras smooth their noise, which then cannot be told from detail.
@@ -116,8 +115,8 @@ def projection_of(
         )
     if settings.heights:
         ranking = ranking_of(greys[0], covers, source, inside)
-    own = np.moveaxis(block[inside], -1, 0)
-    extremes = extremes_of(own, covers if is_colour else None, inside)
+    given = np.moveaxis(block[inside], -1, 0)
+    extremes = extremes_of(given, covers if is_colour else None, inside)
     return Projection(tuple(bands), extremes, margins, noise, ranking)
 
 
@@ -170,7 +169,7 @@ def _scaled(
     block: np.ndarray, source: Source, scale: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return a copy with channels first, and the block; infinities are NaN."""
-    values = work_array((block.shape[-1], *block.shape[:-1]), f32)
+    values = np.empty((block.shape[-1], *block.shape[:-1]), f32)
     if block.dtype == np.uint8 and len(values) == 3:
         # NumPy is slow to part the colours of a photograph.
         _split_colours(block.flatten(), f32(scale), values.reshape(3, -1))
@@ -199,7 +198,7 @@ def _zero_missing(values: np.ndarray) -> list[np.ndarray] | None:
 def _brightness(values: np.ndarray) -> np.ndarray:
     if len(values) != 3:
         return values.mean(axis=0) if len(values) > 1 else values[0].copy()
-    grey = work_array(values.shape[1:], f32)
+    grey = np.empty(values.shape[1:], f32)
     _fill_luma(grey.ravel(), values.reshape(3, -1))
     return grey
 
@@ -213,7 +212,5 @@ def _split_colours(rgb: np.ndarray, scale: float, out: np.ndarray) -> None:
 
 @compiled
 def _fill_luma(grey: np.ndarray, colours: np.ndarray) -> None:
-    red, green, blue = f32(LUMA[0]), f32(LUMA[1]), f32(LUMA[2])
     for i in range(grey.size):
-        own = colours[:, i]
-        grey[i] = red * own[0] + green * own[1] + blue * own[2]
+        grey[i] = luma_of(colours[0, i], colours[1, i], colours[2, i])

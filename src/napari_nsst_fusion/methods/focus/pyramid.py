@@ -11,7 +11,6 @@ from itertools import pairwise
 import numpy as np
 from numpy import float32 as f32
 
-from ...compiled.buffers import work_array
 from ...compiled.kernels import compiled
 from ...lazy.chunks import Margins
 
@@ -21,14 +20,14 @@ index = np.uintp
 
 def blurred(planes: np.ndarray) -> np.ndarray:
     """Filter by [1, 2, 1] / 4 along both axes."""
-    out = work_array(planes.shape, f32)
+    out = np.empty(planes.shape, f32)
     _filter(_stacked(planes), f32(1 / 4), f32(1 / 2), _stacked(out))
     return out
 
 
 def checkered(planes: np.ndarray) -> np.ndarray:
     """Filter by [1, -2, 1] along both axes, keeping white noise's strength."""
-    out, side = work_array(planes.shape, f32), f32(6**-0.5)
+    out, side = np.empty(planes.shape, f32), f32(6**-0.5)
     _filter(_stacked(planes), side, -2 * side, _stacked(out))
     return out
 
@@ -43,7 +42,7 @@ def eroded(planes: np.ndarray) -> np.ndarray:
 def reduced(planes: np.ndarray, times: int = 1) -> np.ndarray:
     """Filter by [1, 4, 6, 4, 1] / 16, and keep the even rows and columns."""
     for _ in range(times):
-        out = work_array(_halved(planes.shape), f32)
+        out = np.empty(_halved(planes.shape), f32)
         _reduce(_stacked(planes), _stacked(out))
         planes = out
     return planes
@@ -59,7 +58,7 @@ def add_expanded(
 
 
 def expanded(coarse: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    fine = work_array(shape, f32, zeroed=True)
+    fine = np.zeros(shape, f32)
     add_expanded(fine, coarse)
     return fine
 
@@ -89,10 +88,7 @@ def cut(planes: np.ndarray, margins: Margins, level: int = 0) -> np.ndarray:
             margins, planes.shape[-2:], strict=True
         )
     )
-    part = planes[..., rows, columns]
-    out = work_array(part.shape, f32)
-    out[...] = part
-    return out
+    return planes[..., rows, columns].copy()
 
 
 def _halved(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -162,8 +158,8 @@ def _add_expanded(fine: np.ndarray, coarse: np.ndarray, factor: float) -> None:
                 line[index(x + 1)] = side * sides + centre * row[x]
             line[0], line[width + 1] = line[1], line[width]
             for x in range(len(target) // 2):
-                own, right = line[index(x + 1)], line[index(x + 2)]
-                target[index(2 * x)] += line[x] + right + f32(6) * own
-                target[index(2 * x + 1)] += f32(4) * (own + right)
+                middle, right = line[index(x + 1)], line[index(x + 2)]
+                target[index(2 * x)] += line[x] + right + f32(6) * middle
+                target[index(2 * x + 1)] += f32(4) * (middle + right)
             if len(target) % 2:
                 target[-1] += line[-3] + line[-1] + f32(6) * line[-2]

@@ -28,6 +28,6 @@ def lower_spikes(planes: np.ndarray) -> None:
     windows = np.lib.stride_tricks.sliding_window_view(planes, (3, 3), (1, 2))
     top, left = (y - 1).clip(0, height - 3), (x - 1).clip(0, width - 3)
     ranked = np.sort(windows[plane, top, left].reshape(-1, 9))
-    own, least, median = planes[plane, y, x], ranked[:, 0], ranked[:, 4]
-    is_spike = own - median > _RATIO * (median - least)
-    planes[plane, y, x] = np.where(is_spike, median, own)
+    value, least, median = planes[plane, y, x], ranked[:, 0], ranked[:, 4]
+    is_spike = value - median > _RATIO * (median - least)
+    planes[plane, y, x] = np.where(is_spike, median, value)

@@ -11,7 +11,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from ...compiled.buffers import scratch
 from ...compiled.kernels import borrowed, compiled, inlined, unmasked
 from ...compiled.simd import SPLIT, VECTOR_LENGTH, load, longer, scaled, store
 from ...statistics.model import Denoiser
@@ -52,7 +51,7 @@ def streamed_choice(
         _splines(tuple(denoisers), len(bank.bands)),
         _in_panel_order(weights, spectra.shape),
         bank.joined,
-        scratch((len(spectra) + 1) * bank.room_bytes),
+        bank.room(len(spectra) + 1),
         choose is energy_max,
     )
     return fused

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...compiled.buffers import scratch, work_array
 from ...compiled.kernels import borrowed, compiled
-from ...compiled.simd import SPLIT, VECTOR_LENGTH
+from ...compiled.simd import SPLIT, VECTOR_LENGTH, aligned_array
 from ...statistics.local_shrinkage import (
     PANEL_SPARES,
     LocalShrinkage,
@@ -42,9 +41,9 @@ def streamed_denoising(
         change,
         levels,
         bank.joined,
-        work_array((2, 2, size), np.float32),
-        work_array((PANEL_SPARES, size), np.float32),
-        scratch(bank.room_bytes),
+        aligned_array((2, 2, size), np.float32),
+        aligned_array((PANEL_SPARES, size), np.float32),
+        bank.room(1),
     )
     return change
 

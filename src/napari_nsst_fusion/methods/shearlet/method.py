@@ -77,13 +77,9 @@ class Shearlet(Method):
         )
 
     @property
-    def blends_by_role(self) -> bool:
-        return self.lowpass is blend_lowpass
-
-    @property
     def needs_roles(self) -> bool:
-        recipe = self.recipe
-        return self.blends_by_role or bool(recipe.colormap or recipe.tints)
+        adds_hues = self.recipe.colormap or self.recipe.tints
+        return self.lowpass is blend_lowpass or bool(adds_hues)
 
     @property
     def needs_noise(self) -> bool:

@@ -60,17 +60,17 @@ def noise_spectrum(ndim: int, level: int) -> np.ndarray:
     so their covariances along one axis give the whole.
     """
     impulses = np.eye(3 * SIDE << level, dtype=np.float32)
-    own = halved(impulses, [0], level)
-    blurred = doubled(halved(own, [0]), [0])
+    fine = halved(impulses, [0], level)
+    blurred = doubled(halved(fine, [0]), [0])
     hartley, mirror = basis_of(ndim).forward, -np.arange(SIDE)
     fourier = (
         hartley + hartley[mirror] + 1j * (hartley - hartley[mirror])
     ) / 2
-    own, blurred = (fourier @ x[SIDE : 2 * SIDE] for x in (own, blurred))
+    fine, blurred = (fourier @ x[SIDE : 2 * SIDE] for x in (fine, blurred))
 
     def covariance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         along_one = (a * b.conj()).sum(axis=1)
         return reduce(np.multiply.outer, [along_one] * ndim).real.ravel()
 
-    power = covariance(own, own) + covariance(blurred, blurred)
-    return (power - 2 * covariance(own, blurred)).astype(np.float32)
+    power = covariance(fine, fine) + covariance(blurred, blurred)
+    return (power - 2 * covariance(fine, blurred)).astype(np.float32)

@@ -71,10 +71,10 @@ def _blur(a: float, b: float, c: float, d: float, e: float) -> Any:
 
 
 @inlined
-def _halves(before: float, own: float, after: float) -> tuple[Any, Any]:
+def _halves(before: float, voxel: float, after: float) -> tuple[Any, Any]:
     """Return the two voxels that take the place of one."""
-    first = own + np.float32(1 / 8) * (before + after - own - own)
-    return first, np.float32(1 / 2) * (own + after)
+    first = voxel + np.float32(1 / 8) * (before + after - voxel - voxel)
+    return first, np.float32(1 / 2) * (voxel + after)
 
 
 @compiled

@@ -139,9 +139,9 @@ def _bounds(
     darkest = ndimage.minimum_filter(coarse.min(axis=0), _BOUNDING_SIDE)
     darkest = doubled(darkest, axes)[*inside]
     is_even = doubled(coarse.max(axis=0), axes)[*inside] == darkest
-    own = views[:, *inside]
-    most = np.where(is_even, own.max(axis=0), np.inf)
-    return np.minimum(darkest, own.min(axis=0)), most
+    interiors = views[:, *inside]
+    most = np.where(is_even, interiors.max(axis=0), np.inf)
+    return np.minimum(darkest, interiors.min(axis=0)), most
 
 
 def _fused_level(
@@ -149,8 +149,8 @@ def _fused_level(
 ) -> np.ndarray:
     """Fuse the views and their halved copies, using both up."""
     axes = block.axes
-    for view, own in zip(views, coarse, strict=True):
-        view -= doubled(own, axes)
+    for view, low in zip(views, coarse, strict=True):
+        view -= doubled(low, axes)
     if level + 1 < _LEVELS:
         coarser = np.stack([halved(view, axes) for view in coarse])
         low = _fused_level(coarse, coarser, block, level + 1)

@@ -11,9 +11,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from ...compiled.buffers import CACHE_LINE
 from ...compiled.kernels import compiled, inlined
 from ...compiled.simd import (
+    CACHE_LINE,
     VECTOR_LENGTH,
     clear,
     load_square,

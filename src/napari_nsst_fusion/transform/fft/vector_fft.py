@@ -12,15 +12,14 @@ imaginary parts of eight.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from ...compiled.buffers import scratch
 from ...compiled.kernels import compiled, inlined
 from ...compiled.simd import (
     SPLIT,
     VECTOR_LENGTH,
+    aligned_array,
     conjugate,
     load,
     load_square,
@@ -41,6 +40,7 @@ Strips = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 Tables = tuple[Strips, Plan, Plan]
 #: The tables of several windows as one, and each window's first strip.
 Joined = tuple[Tables, np.ndarray]
+Workspace = tuple[np.ndarray, np.ndarray]
 
 
 class VectorFft:
@@ -58,27 +58,29 @@ class VectorFft:
             by_strip[rows, :, columns].ravel(),
         )
         self.tables: Tables = strips, plan(height), plan(width)
-        #: What `workspace` takes for one source.
-        lines = max(height, width) + width * (len(used) | 1)
-        self.room_bytes = lines * _LINE * SPLIT().itemsize
+        self._lines = max(height, width) + width * (len(used) | 1)
         self._stack = -1, height, width
 
+    def room(self, count: int = 1) -> np.ndarray:
+        """Return the memory that `workspace` takes for so many sources."""
+        return aligned_array((count * self._lines * _LINE,), SPLIT)
+
     def analyse(self, spectra: np.ndarray, band: np.ndarray) -> None:
-        (_windowed_ifft2 if band.dtype.kind == 'c' else real_ifft2)(
+        (_windowed_ifft2 if band.dtype.kind == 'c' else _real_ifft2)(
             spectra.reshape(self._stack),
             band.reshape(self._stack),
             self.tables,
-            scratch(self.room_bytes),
+            self.room(),
         )
 
     def synthesise(
         self, band: np.ndarray, spectra: np.ndarray, adding: bool
     ) -> None:
-        (_windowed_fft2 if band.dtype.kind == 'c' else real_fft2)(
+        (_windowed_fft2 if band.dtype.kind == 'c' else _real_fft2)(
             spectra.reshape(self._stack),
             np.ascontiguousarray(band).reshape(self._stack),
             self.tables,
-            scratch(self.room_bytes),
+            self.room(),
             adding,
         )
 
@@ -107,19 +109,19 @@ def tables_among(windows: Joined, number: int) -> Tables:
 
 
 @compiled
-def workspace(room: Any, tables: Tables, count: int) -> Any:
-    """Cut bytes into `count` panels, and as many `middle` arrays."""
+def workspace(room: np.ndarray, tables: Tables, count: int) -> Workspace:
+    """Cut `room` into `count` panels, and as many `middle` arrays."""
     strips, down, across = tables
     height, width = len(down[2]) * _LINE, len(across[2]) * _LINE
     # An odd number of lines, so that a column does not evict itself.
     stride = (len(strips[0]) | 1) * _LINE
-    numbers, edge = room.view(SPLIT), count * max(height, width) * _LINE
-    middles = numbers[edge : edge + count * width * stride]
-    return numbers[:edge].reshape(count, -1), middles.reshape(count, width, -1)
+    edge = count * max(height, width) * _LINE
+    middles = room[edge : edge + count * width * stride]
+    return room[:edge].reshape(count, -1), middles.reshape(count, width, -1)
 
 
 @inlined
-def _lone_workspace(room: Any, tables: Tables) -> Any:
+def _lone_workspace(room: np.ndarray, tables: Tables) -> Workspace:
     # For a literal 1, numba would compile `workspace` a second time.
     panels, middles = workspace(room, tables, np.intp(1))
     return panels[0], middles[0]
@@ -127,7 +129,7 @@ def _lone_workspace(room: Any, tables: Tables) -> Any:
 
 @compiled
 def _windowed_ifft2(
-    spectra: Any, planes: Any, tables: Tables, room: Any
+    spectra: np.ndarray, planes: np.ndarray, tables: Tables, room: np.ndarray
 ) -> None:
     count, height, width = planes.shape
     strips, down, across = tables
@@ -141,7 +143,11 @@ def _windowed_ifft2(
 
 @compiled
 def _windowed_fft2(
-    spectra: Any, planes: Any, tables: Tables, room: Any, adding: bool
+    spectra: np.ndarray,
+    planes: np.ndarray,
+    tables: Tables,
+    room: np.ndarray,
+    adding: bool,
 ) -> None:
     count, height, width = planes.shape
     strips, down, across = tables
@@ -155,7 +161,9 @@ def _windowed_fft2(
 
 
 @compiled
-def real_ifft2(spectra: Any, planes: Any, tables: Tables, room: Any) -> None:
+def _real_ifft2(
+    spectra: np.ndarray, planes: np.ndarray, tables: Tables, room: np.ndarray
+) -> None:
     count, height, width = planes.shape
     strips, down, across = tables
     panel, middle = _lone_workspace(room, tables)
@@ -168,8 +176,12 @@ def real_ifft2(spectra: Any, planes: Any, tables: Tables, room: Any) -> None:
 
 
 @compiled
-def real_fft2(
-    spectra: Any, planes: Any, tables: Tables, room: Any, adding: bool
+def _real_fft2(
+    spectra: np.ndarray,
+    planes: np.ndarray,
+    tables: Tables,
+    room: np.ndarray,
+    adding: bool,
 ) -> None:
     count, height, width = planes.shape
     strips, down, across = tables
@@ -185,7 +197,11 @@ def real_fft2(
 
 @compiled
 def inverse_rows(
-    spectrum: Any, strips: Strips, across: Plan, panel: Any, middle: Any
+    spectrum: np.ndarray,
+    strips: Strips,
+    across: Plan,
+    panel: np.ndarray,
+    middle: np.ndarray,
 ) -> None:
     """Fill `middle`, an (x, row in use) array, from a windowed spectrum."""
     tops, starts, lines, values = strips
@@ -203,11 +219,11 @@ def inverse_rows(
 
 @compiled
 def forward_rows(
-    middle: Any,
+    middle: np.ndarray,
     strips: Strips,
     across: Plan,
-    panel: Any,
-    spectrum: Any,
+    panel: np.ndarray,
+    spectrum: np.ndarray,
     adding: bool,
 ) -> None:
     tops, starts, lines, values = strips
@@ -226,7 +242,11 @@ def forward_rows(
 
 @inlined
 def fetch_columns(
-    middle: Any, x: int, tops: Any, height: int, panel: Any
+    middle: np.ndarray,
+    x: int,
+    tops: np.ndarray,
+    height: int,
+    panel: np.ndarray,
 ) -> None:
     """Fill a panel with eight columns, which are 0 in the other rows."""
     stride, filled = middle.shape[1], 0
@@ -239,7 +259,9 @@ def fetch_columns(
 
 
 @inlined
-def put_columns(panel: Any, tops: Any, middle: Any, x: int) -> None:
+def put_columns(
+    panel: np.ndarray, tops: np.ndarray, middle: np.ndarray, x: int
+) -> None:
     stride = middle.shape[1]
     for strip in range(len(tops)):
         square = transposed(load_square(panel, tops[strip] * _LINE, _LINE))
@@ -248,7 +270,11 @@ def put_columns(panel: Any, tops: Any, middle: Any, x: int) -> None:
 
 @inlined
 def _fetch_pair(
-    middle: Any, x: int, tops: Any, height: int, panel: Any
+    middle: np.ndarray,
+    x: int,
+    tops: np.ndarray,
+    height: int,
+    panel: np.ndarray,
 ) -> None:
     """Fill a panel so that it gives the real parts of sixteen columns."""
     stride = middle.shape[1]
@@ -266,17 +292,23 @@ def _fetch_pair(
 
 
 @inlined
-def _put_pair(panel: Any, tops: Any, height: int, middle: Any, x: int) -> None:
+def _put_pair(
+    panel: np.ndarray,
+    tops: np.ndarray,
+    height: int,
+    middle: np.ndarray,
+    x: int,
+) -> None:
     """Take apart the spectra of sixteen real columns."""
     stride = middle.shape[1]
     for strip in range(len(tops)):
         at = x * stride + strip * _LINE
         for row in range(_LINE):
             line, mirrored = _mirrored_lines(tops[strip] + row, height)
-            own = _HALF * load(panel, line)
+            direct = _HALF * load(panel, line)
             twin = _HALF * conjugate(load(panel, mirrored))
-            store(middle, at + row * stride, own + twin)
-            store(middle, at + (row + _LINE) * stride, times_i(twin - own))
+            store(middle, at + row * stride, direct + twin)
+            store(middle, at + (row + _LINE) * stride, times_i(twin - direct))
         for first in (at, at + _LINE * stride):
             square = transposed(load_square(middle, first, stride))
             store_square(middle, first, stride, square)

@@ -17,14 +17,9 @@ from ....fusion.run import run
 from ....fusion.windows import windowed, with_halo
 from ....geometry.extents import box_on, grid_of_box
 from ....image import Array, Grid
-from ....lazy.execution import (
-    THREADED,
-    compute,
-    current_scheduler,
-    execution,
-    thread_count,
-)
+from ....lazy.execution import compute, execution
 from ....lazy.memory import in_memory
+from ....lazy.workers import THREADED, current_scheduler, thread_count
 from ....methods.colour import luma
 from ....methods.scale import normalised
 from ....recipe import Recipe
