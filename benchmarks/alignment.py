@@ -1,10 +1,10 @@
 """Speed and accuracy of resampling, registration, its check, and DICOM.
 
-    python benchmarks/alignment.py [search brain check pet focus]  # accuracy
+    python benchmarks/alignment.py [search brain warp limb check pet focus]
     python benchmarks/speed.py alignment    # speed
 
-All but resampling need the real data in $NSST_FUSION_DATA, and 'brain' needs
-itk-elastix, which the project does not depend on.
+All but resampling need the real data in $NSST_FUSION_DATA, and 'brain' and
+'warp' need itk-elastix, which the project does not depend on.
 """
 
 import os
@@ -31,9 +31,10 @@ import napari_nsst_fusion as nf
 from napari_nsst_fusion import geometry
 from napari_nsst_fusion.geometry.alignment import align, lay_out
 from napari_nsst_fusion.geometry.registration.pyramid import centre, shrunk
+from napari_nsst_fusion.geometry.warps import mapped
 from napari_nsst_fusion.lazy import memory
 
-TRIALS = 150
+TRIALS = 120
 BRAINS = 18
 PET_OFFSETS = 3
 
@@ -196,13 +197,69 @@ def print_brain():
                 theirs,
             ]
         )
+    print_beside_elastix('Rigid brains', rows)
+
+
+def print_beside_elastix(title, rows):
+    columns = np.transpose(rows).reshape(2, 2, -1)
     for name, (errors, seconds) in zip(
-        ('ours', 'elastix'), np.transpose(rows).reshape(2, 2, -1), strict=True
+        ('ours', 'elastix'), columns, strict=True
     ):
         print(
-            f'Rigid brains, {name}: median {np.median(errors):.2f} mm, worst '
+            f'{title}, {name}: median {np.median(errors):.2f} mm, worst '
             f'{errors.max():.2f}; {np.median(seconds):.2f} s of CPU time'
         )
+
+
+def print_warp():
+    """Compare with elastix, on warps that no constant was set on."""
+    names = 'mni152/t2', 'ms26/flair', 'mni152/pd', 'glioma6692/t2'
+    rows = []
+    for number, name in enumerate(names):
+        t1, other = (
+            at_2_mm(scan(n)) for n in (name.split('/')[0] + '/t1', name)
+        )
+        size = (15, 25) if number < 2 else (10, 20)
+        image, starts, ends = misplaced.bent(
+            t1, other, *size, np.random.default_rng(500 + number)
+        )
+        if not number:
+            nf.register(image, t1, 'deformable')
+        found, ours = timed(nf.register, image, t1, 'deformable')
+        field, theirs = elastix(image, t1, 'rigid', 'bspline')
+        voxels = mapped(np.linalg.inv(t1.affine), starts).T
+        moves = [
+            ndimage.map_coordinates(f, voxels, order=1)
+            for f in np.moveaxis(field, -1, 0)
+        ]
+        misses = starts, mapped(found, starts), starts + np.transpose(moves)
+        before, *after = np.linalg.norm(misses - ends, axis=-1).mean(axis=1)
+        print(f'{name}: {before:.2f} mm; ours, elastix:', np.round(after, 2))
+        rows.append([after[0], ours, after[1], theirs])
+    print_beside_elastix('Warped brains', rows)
+
+
+def print_limb():
+    """Give the Dice of fat in a T1 and a CT, and the tumour's volume."""
+    rows = []
+    for t1, ct, tumour in patients('t1', 'ct', 'ct_tumour_mask'):
+        with warnings.catch_warnings(action='ignore'):
+            fits = [
+                nf.register(ct, t1, m) for m in ('none', 'rigid', 'deformable')
+            ]
+        fat, row = t1.data > 0.62 * np.percentile(t1.data, 97), []
+        for fit in fits:
+            values = resampled(ct, t1, fit).data
+            own, other = (
+                fat & np.isfinite(values),
+                (values > -300) & (values < -35),
+            )
+            row.append(2 * (own & other).sum() / (own.sum() + other.sum()))
+        # On the CT's grid, since a T1 may not hold all of the tumour.
+        volumes = [np.nansum(resampled(tumour, ct, f).data) for f in fits[::2]]
+        rows.append([*row, volumes[1] / volumes[0]])
+    print('Dice as scanned, rigid and deformable; ratio of tumour volumes')
+    print(np.round(rows, 3), 'mean', np.mean(rows, axis=0).round(3))
 
 
 def patients(*names):
@@ -337,6 +394,8 @@ def print_focus():
 if __name__ == '__main__':
     parts = {
         'search': print_search,
+        'warp': print_warp,
+        'limb': print_limb,
         'check': print_check,
         'pet': print_pet,
         'brain': print_brain,

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.geometry.registration.pyramid import centre
+from napari_nsst_fusion.geometry.warps import mapped
 
 KINDS = ('any turn', 'far origin', 'slab', 'small box', 'long PET')
 
@@ -100,6 +101,37 @@ def long_pet(t1, rng):
     grid = np.diag([2.0, 2, 2, 1])
     grid[:3, 3] = -45, 0, -length
     return replace(t1, data=pet.astype(np.float32), affine=t1.affine @ grid)
+
+
+def bent(reference, other, largest, width, rng):
+    """Return `other` warped, and true pairs of points: reference's, its own.
+
+    The shifts are noise blurred over `width` mm, and up to `largest` mm long.
+    """
+    step = reference.spacing[0]
+    tissue = ndimage.binary_erosion(
+        reference.data > reference.data.mean(), iterations=2
+    )
+    noise = rng.normal(size=(3, *(np.array(reference.shape) // 3 + 40)))
+    noise = ndimage.gaussian_filter(noise, width / step / 3, axes=(1, 2, 3))
+    voxels = np.indices(reference.shape)
+    shifts = np.array(
+        [ndimage.map_coordinates(n, voxels / 3 + 20, order=1) for n in noise]
+    )
+    origins = (
+        voxels
+        + shifts
+        * largest
+        / step
+        / np.linalg.norm(shifts, axis=0)[tissue].max()
+    )
+    data = ndimage.map_coordinates(
+        other.data, origins, order=1, mode='nearest'
+    )
+    ends = (v[:, tissue].T[::20] for v in (origins, voxels))
+    return replace(other, data=data), *(
+        mapped(reference.affine, v) for v in ends
+    )
 
 
 def trial(number):

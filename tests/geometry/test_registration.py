@@ -196,7 +196,7 @@ def test_unusable_transform_files_name_the_cause(tmp_path):
     np.savetxt(tmp_path / 'flirt.txt', np.eye(4))
     for name, cause in [
         ('warp.tfm', 'deformable'),
-        ('flirt.txt', 'cannot be read'),
+        ('flirt.txt', 'FSL matrix'),
         ('none.tfm', 'does not exist'),
     ]:
         with pytest.raises(FusionError, match=cause):
@@ -209,3 +209,39 @@ def test_a_transform_between_pictures_is_not_mirrored(tmp_path):
     )
     matrix = geometry.read_transform(tmp_path / 'a.tfm', space='picture')
     np.testing.assert_allclose(matrix, motion([0, 0, 0], [3, 5, 0]))
+
+
+def hybrid(frames):
+    """Return an MR, and a CT and its blurred PET that lie elsewhere."""
+    offset = motion([0, 0, 30], [60, -20, 0])
+    mr, ct = pair((90, 80), offset)
+    pet = replace(ct, data=ndimage.gaussian_filter(ct.data**2, 3))
+    return offset, [
+        replace(i, metadata={'modality': kind, 'frame_of_reference': frame})
+        for i, kind, frame in zip(
+            (mr, ct, pet), ('MR', 'CT', 'PT'), frames, strict=True
+        )
+    ]
+
+
+@pytest.mark.parametrize('frames', [('1', '2', '2'), (None,) * 3])
+@pytest.mark.parametrize('starts', [None, [None, 'z25', None]])
+def test_a_pet_moves_with_its_ct(frames, starts):
+    offset, scans = hybrid(frames)
+    result = nf.fuse_images(
+        scans, registration='rigid', starts=starts, lazy=True
+    )
+    _, ct, pet = result.recipe.transforms
+    assert ct == pet
+    assert miss(np.array(ct), offset, scans[0]) < 0.5
+    assert str(result.alignment[2]) == str(result.alignment[1])
+
+
+def test_a_pet_that_gives_the_grid_is_stood_in_for_by_its_ct():
+    offset, scans = hybrid(('1', '2', '2'))
+    result = nf.fuse_images(
+        scans, registration='rigid', reference=2, lazy=True
+    )
+    mr, ct, _ = result.recipe.transforms
+    np.testing.assert_array_equal(ct, np.eye(4))
+    assert miss(np.linalg.inv(mr), offset, scans[0]) < 0.5

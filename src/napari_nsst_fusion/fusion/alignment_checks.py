@@ -4,8 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
+from ..geometry.alignment import Layout
+from ..geometry.groups import leaders
 from ..geometry.registration import is_checked
-from ..geometry.registration.checking import check_alignment
+from ..geometry.registration.checking import AlignmentCheck, check_alignment
+from ..geometry.warps import linear_part
 from .plan import Plan
 from .result import FusionResult
 
@@ -19,9 +24,7 @@ def with_alignment_checks(result: FusionResult, plan: Plan) -> FusionResult:
         frames and not is_checked(layout.registration)
     ):
         return result
-    checks = check_alignment(
-        layout.images, reference=layout.reference, transforms=layout.transforms
-    )
+    checks = _checks(layout)
     # Tiles need not all touch, and the plan has refused sources that must.
     fitted = layout.registration != 'none'
     notes = filter(
@@ -30,3 +33,27 @@ def with_alignment_checks(result: FusionResult, plan: Plan) -> FusionResult:
     return replace(
         result, alignment=tuple(checks), notes=(*result.notes, *notes)
     )
+
+
+def _checks(layout: Layout) -> list[AlignmentCheck]:
+    """Judge scans that moved as one by their leader, and against it."""
+    images, transforms = layout.images, layout.transforms
+    count, reference = len(images), layout.reference
+    following = [*range(count)]
+    if layout.registration != 'none':
+        matrices = list(map(linear_part, transforms))
+        following = [
+            leader if np.allclose(matrices[n], matrices[leader]) else n
+            for n, leader in enumerate(leaders(images))
+        ]
+    base = following[reference]
+    checks = check_alignment(images, reference=base, transforms=transforms)
+    for index, leader in enumerate(following):
+        if leader not in (index, base):
+            name = checks[index].name
+            own = check_alignment([images[leader], images[index]])[1]
+            is_off = own.suspect and own.overlaps
+            checks[index] = replace(
+                own if is_off else checks[leader], name=name
+            )
+    return checks

@@ -4,9 +4,11 @@ from .registration import register, register_all
 from .registration.checking import AlignmentCheck, check_alignment
 from .resampling import resample
 from .transform_files import read_transform, write_transform
+from .warps import Warp
 
 __all__ = [
     'AlignmentCheck',
+    'Warp',
     'check_alignment',
     'read_transform',
     'register',

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..image import Grid, SpatialImage, checked_affine
+from ..image import Grid, SpatialImage
 from .orientation import as_volume, orientation_along
+from .warps import Warp, linear_part
 
 #: Headers round their numbers, so a shift of fewer voxels than this is none.
 NEGLIGIBLE_SHIFT = 0.01
@@ -26,17 +27,24 @@ class GridMap:
     offset: np.ndarray
     source_shape: tuple[int, ...]
     target_shape: tuple[int, ...]
+    #: The whole map, where the above is only its linear part.
+    warp: Warp | None = None
+
+    @property
+    def slack(self) -> np.ndarray:
+        """The source voxels by which the map may leave its linear part."""
+        return self.warp.reach if self.warp else np.zeros(3)
 
     @property
     def is_separable(self) -> bool:
-        return not self.linear[~np.eye(3, dtype=bool)].any()
+        return not (self.warp or self.linear[~np.eye(3, dtype=bool)].any())
 
     @property
     def is_identity(self) -> bool:
         long = np.array(self.target_shape) > 1
         return (
             self.source_shape == self.target_shape
-            and not self.offset.any()
+            and not (self.warp or self.offset.any())
             and np.array_equal(self.linear[:, long], np.eye(3)[:, long])
         )
 
@@ -64,7 +72,7 @@ class GridMap:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the extreme source positions of boxes of target voxels."""
         centre = (start + stop - 1) / 2 @ self.linear.T + self.offset
-        half = (stop - 1 - start) / 2 @ abs(self.linear).T
+        half = (stop - 1 - start) / 2 @ abs(self.linear).T + self.slack
         return centre - half, centre + half
 
 
@@ -82,23 +90,27 @@ def match_grids(
     )
     if len(shape) == 2:
         shape, affine = (1, *shape), affine[:, [2, 0, 1, 3]]
-    to_world = checked_transform(transform) @ affine
+    to_world = linear_part(transform) @ affine
 
     def index_map(source: SpatialImage) -> np.ndarray:
         return np.linalg.solve(source.affine_in(target.units), to_world)
 
     steps = np.linalg.inv(index_map(image))[:3, :3]
     image = orientation_along(image.axes, steps).apply(image)
-    matrix = _snapped(index_map(image)[:3], shape)
+    matrix, warp = _snapped(index_map(image)[:3], shape), None
+    if isinstance(transform, Warp):
+        warp = (
+            np.linalg.inv(image.affine_in(target.units)) @ transform @ affine
+        )
+        matrix = warp.matrix[:3]
     return image, GridMap(
-        matrix[:, :3], matrix[:, 3], image.spatial_shape, shape
+        matrix[:, :3], matrix[:, 3], image.spatial_shape, shape, warp
     )
 
 
-def checked_transform(transform: Any) -> np.ndarray:
-    if transform is None:
-        return np.eye(4)
-    return checked_affine(transform, 'A transform')
+def checked_transform(transform: Any) -> Any:
+    """Return a warp as it is, and anything else as a new 4x4 array."""
+    return transform if isinstance(transform, Warp) else linear_part(transform)
 
 
 def _snapped(matrix: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

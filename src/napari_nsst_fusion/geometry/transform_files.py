@@ -1,4 +1,4 @@
-"""ITK transform files, which are in LPS and in millimetres."""
+"""Files of ITK and ANTs, which are in LPS and millimetres, and of FSL."""
 
 from __future__ import annotations
 
@@ -17,12 +17,15 @@ from typing import Any
 import numpy as np
 
 from ..errors import FusionError
-from ..image import MILLIMETRES_PER_UNIT
+from ..image import MILLIMETRES_PER_UNIT, SpatialImage, checked_affine
 from ..options import World
 from ..scratch import scratch_folder
-from .transforms import ITK_WORLD, USUAL_WORLD, Transform, converted
+from .displacement_fields import field_of, itk_grid, warp_of
+from .transforms import ITK_WORLD, USUAL_WORLD, converted, in_world
+from .warps import Warp
 
 SUFFIXES = ('.tfm', '.txt', '.mat', '.h5')
+FIELD_SUFFIXES = ('.nii', '.nii.gz', '.nrrd', '.mha')
 #: ITK reads past the end of a shorter list for these.
 _PARAMETER_COUNTS = {
     'Euler2D': 3,
@@ -38,9 +41,13 @@ _PARAMETER_COUNTS = {
 
 
 def read_transform(
-    path: str | PathLike[str], *, space: str | None = None
-) -> np.ndarray:
-    """Return a linear ITK transform as a 4x4 matrix.
+    path: str | PathLike[str],
+    *,
+    space: str | None = None,
+    reference: SpatialImage | None = None,
+    image: SpatialImage | None = None,
+) -> Any:
+    """Return a file's transform, as a 4x4 matrix or a `Warp`.
 
     Like ITK's, it maps the fixed (reference) world to the moving one. It is in
     RAS and millimetres and remembers that, so fusing and resampling convert it
@@ -49,9 +56,13 @@ def read_transform(
     Parameters
     ----------
     path : path
-        A .tfm, .txt, .mat or .h5 file.
+        An ITK transform (.tfm, .txt, .mat or .h5), an ITK or ANTs displacement
+        field (.nii, .nii.gz, .nrrd or .mha), or an FSL matrix (.mat or .txt).
     space : {'RAS', 'picture'}, optional
         The space to give the numbers in; by default RAS.
+    reference, image : SpatialImage, optional
+        The fixed and the moving image. An FSL matrix needs both, and an ITK
+        transform that is not linear needs the first.
 
     Examples
     --------
@@ -59,12 +70,40 @@ def read_transform(
     >>> read_transform('shift.tfm')[:3, 3].round() + 0
     array([5., 0., 0.])
     """
-    import SimpleITK as sitk
-
     path = Path(path).expanduser()
     if not path.is_file():
         raise FusionError(f'{path} does not exist; check the path.')
     content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    if _suffix(path) in FIELD_SUFFIXES:
+        found: Any = warp_of(_read_field(path, content))
+    elif (flirt := _fsl_matrix(content)) is not None:
+        fixed, moving = _fsl_spaces(path, reference, image)
+        found = moving @ np.linalg.inv(fixed @ flirt)
+    else:
+        found = _read_itk(path, content, reference)
+    world = _overridden(USUAL_WORLD, space)
+    return in_world(converted(in_world(found, ITK_WORLD), world), world)
+
+
+def _read_field(path: Path, content: bytes) -> Any:
+    import SimpleITK as sitk
+
+    with _path_for_itk(_suffix(path)) as plain, suppress(RuntimeError):
+        plain.write_bytes(content)
+        field = sitk.ReadImage(str(plain))
+        if field.GetNumberOfComponentsPerPixel() == field.GetDimension() < 4:
+            return field
+    raise FusionError(
+        f'{path} cannot be read as a displacement field, with a vector at '
+        'each voxel; save it from ITK, ANTs or 3D Slicer, not from FSL.'
+    )
+
+
+def _read_itk(
+    path: Path, content: bytes, reference: SpatialImage | None
+) -> Any:
+    import SimpleITK as sitk
+
     suffix, transform = _suffix(path), None
     with _path_for_itk(suffix) as plain, suppress(RuntimeError):
         if _is_whole(content, suffix):
@@ -73,17 +112,50 @@ def read_transform(
     if transform is None:
         raise FusionError(
             f'{path} cannot be read as an ITK transform, or has a line or a '
-            'number missing; save it from ITK, ANTs or 3D Slicer (convert an '
-            'FSL matrix first).'
+            'number missing; save it from ITK, ANTs or 3D Slicer.'
         )
-    if not transform.IsLinear():
+    if transform.IsLinear():
+        return as_matrix(transform)
+    if (
+        reference is None
+        or len(itk_grid(reference)[0]) != transform.GetDimension()
+    ):
         raise FusionError(
-            f'{path} holds a deformable transform; give a rigid or affine '
-            'one, or warp the image before fusing.'
+            f'{path} holds a deformable transform; save it as a displacement '
+            'field, or give read_transform its fixed image as the reference.'
         )
-    world = _overridden(USUAL_WORLD, space)
-    matrix = converted(Transform(as_matrix(transform), ITK_WORLD), world)
-    return Transform(matrix, world)
+    sampling = sitk.TransformToDisplacementFieldFilter()
+    sampling.SetReferenceImage(field_of(np.eye(4), reference))
+    return warp_of(sampling.Execute(transform))
+
+
+def _fsl_matrix(content: bytes) -> np.ndarray | None:
+    """Return a file that holds nothing but 16 numbers as a matrix."""
+    try:
+        numbers = np.array(content.split(), float).reshape(4, 4)
+    except ValueError:
+        return None
+    return checked_affine(numbers, 'An FSL matrix')
+
+
+def _fsl_spaces(path: Path, *images: SpatialImage | None) -> list[np.ndarray]:
+    """Return matrices from FSL's coordinates for each image to ITK's world.
+
+    They are indices times voxel sizes, the first reversed if right-handed.
+    """
+    spaces = []
+    for image in images:
+        if image is None:
+            raise FusionError(
+                f'{path} is an FSL matrix, which means nothing without its '
+                'images; give both in Python, as reference= and image=.'
+            )
+        size, affine = itk_grid(image)
+        scaled = np.diag([*np.linalg.norm(affine[:3, :3], axis=0), 1])
+        if np.linalg.det(affine) > 0:
+            scaled[0] = scaled[0, 0] * np.array([-1, 0, 0, size[0] - 1])
+        spaces.append(affine @ np.linalg.inv(scaled))
+    return spaces
 
 
 def write_transform(
@@ -92,19 +164,27 @@ def write_transform(
     *,
     space: str | None = None,
     units: str | None = None,
+    reference: SpatialImage | None = None,
+    image: SpatialImage | None = None,
+    fsl: bool = False,
 ) -> None:
-    """Save a matrix so that `read_transform` returns it, atomically.
+    """Save a transform so that `read_transform` returns it, atomically.
 
     Parameters
     ----------
     path : path
-        A .tfm, .txt, .mat or .h5 file.
-    matrix : (4, 4) array
+        A .tfm, .txt, .mat or .h5 file for a matrix; a .nii, .nii.gz, .nrrd or
+        .mha file for a displacement field.
+    matrix : (4, 4) array or Warp
         From the reference's world to the other image's.
     space : {'RAS', 'picture'}, optional
     units : {'m', 'cm', 'mm', 'um', 'nm', 'pixel'}, optional
         Those of the images. A matrix from a result's recipe, `register` or
         `read_transform` knows both; for any other they are RAS and mm.
+    reference, image : SpatialImage, optional
+        The fixed and the moving image. A field lies on the grid of the first.
+    fsl : bool, optional
+        Write a matrix for FSL's flirt instead, which needs both images.
 
     Examples
     --------
@@ -115,13 +195,30 @@ def write_transform(
     path = Path(path).expanduser()
     suffix = _suffix(path)
     world = _overridden(getattr(matrix, 'world', USUAL_WORLD), space, units)
-    lps = converted(Transform(matrix, world), ITK_WORLD)
-    transform = sitk.AffineTransform(
-        lps[:3, :3].ravel().tolist(), lps[:3, 3].tolist()
-    )
+    lps = converted(in_world(matrix, world), ITK_WORLD)
+    is_field = suffix in FIELD_SUFFIXES and not fsl
+    if isinstance(lps, Warp) and not is_field:
+        raise FusionError(
+            f'{path} cannot hold a warp; save it as a displacement field, '
+            f'whose name ends in one of {" ".join(FIELD_SUFFIXES)}.'
+        )
     try:
         with _path_for_itk(suffix) as plain:
-            sitk.WriteTransform(transform, str(plain))
+            if fsl:
+                fixed, moving = _fsl_spaces(path, reference, image)
+                np.savetxt(
+                    plain, np.linalg.solve(lps @ fixed, moving), '%.10f'
+                )
+            elif not is_field:
+                numbers = lps[:3, :3].ravel().tolist(), lps[:3, 3].tolist()
+                sitk.WriteTransform(sitk.AffineTransform(*numbers), str(plain))
+            elif reference is not None:
+                sitk.WriteImage(field_of(lps, reference), str(plain))
+            else:
+                raise FusionError(
+                    f'{path} would be a displacement field, which needs a '
+                    'grid; give the fixed image as reference=.'
+                )
             with scratch_folder(path.parent) as folder:
                 shutil.copyfile(plain, folder / plain.name).replace(path)
     except (RuntimeError, OSError):
@@ -199,9 +296,10 @@ def _overridden(
 
 
 def _suffix(path: Path) -> str:
-    if path.suffix.lower() not in SUFFIXES:
-        raise FusionError(
-            f'{path} is not named as an ITK transform; end its name with one '
-            f'of {" ".join(SUFFIXES)}.'
-        )
-    return path.suffix.lower()
+    known = *SUFFIXES, *FIELD_SUFFIXES
+    for suffix in filter(path.name.lower().endswith, known):
+        return suffix
+    raise FusionError(
+        f'{path} is not named as an ITK transform; end its name with one of '
+        f'{" ".join(known)}.'
+    )

@@ -6,13 +6,15 @@ an ITK file is in millimetres, and is converted once its images are known.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..image import MILLIMETRES_PER_UNIT, SpatialImage
+from ..image import MILLIMETRES_PER_UNIT, SpatialImage, checked_affine
 from ..options import World
 from .grid_map import checked_transform
+from .warps import Warp
 
 #: Its own inverse.
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -29,7 +31,7 @@ class Transform(np.ndarray):
 
     def __new__(cls, matrix: Any, world: World) -> Transform:
         """Check the matrix, and label it without converting it."""
-        transform = checked_transform(matrix).view(cls)
+        transform = checked_affine(matrix, 'A transform').view(cls)
         transform.world = world
         return transform
 
@@ -53,13 +55,22 @@ def world_between(reference: SpatialImage, image: SpatialImage) -> World:
     return World(reference.units, fixed, moving)
 
 
-def converted(matrix: Any, wanted: World) -> np.ndarray:
-    """Return a plain matrix for `wanted`, as far as both worlds are known."""
+def converted(matrix: Any, wanted: World) -> Any:
+    """Return a plain transform for `wanted`, as far as worlds are known."""
     own = getattr(matrix, 'world', World())
     result = checked_transform(matrix)
+    if isinstance(result, Warp):
+        result = replace(result, world=World())
     if {own.units, wanted.units} <= MILLIMETRES_PER_UNIT.keys():
-        result[:3, 3] *= MILLIMETRES_PER_UNIT[own.units]
-        result[:3, 3] /= MILLIMETRES_PER_UNIT[wanted.units]
+        scale = (
+            MILLIMETRES_PER_UNIT[own.units]
+            / MILLIMETRES_PER_UNIT[wanted.units]
+        )
+        if isinstance(result, Warp):
+            scaling = np.diag([scale, scale, scale, 1])
+            result = scaling @ result @ np.linalg.inv(scaling)
+        else:
+            result[:3, 3] *= scale
     if {own.fixed, wanted.fixed} == {'RAS', 'picture'}:
         result = result @ LPS_TO_RAS
     if {own.moving, wanted.moving} == {'RAS', 'picture'}:
@@ -74,4 +85,12 @@ def labelled(matrix: Any, world: World) -> Any:
     is_usual = world.units in ('mm', 'pixel') and 'picture' not in world
     if is_usual:
         return converted(matrix, world)
-    return matrix if hasattr(matrix, 'world') else Transform(matrix, world)
+    is_plain = getattr(matrix, 'world', World()) == World()
+    return in_world(matrix, world) if is_plain else matrix
+
+
+def in_world(transform: Any, world: World) -> Any:
+    """Label a matrix or a warp, without converting it."""
+    if isinstance(transform, Warp):
+        return replace(transform, world=world)
+    return Transform(transform, world)

@@ -14,8 +14,9 @@ from ...lazy.execution import is_lazy
 from ..grid_map import checked_transform
 from ..orientation import as_volume, to_world_axes
 from ..placement import in_one_world, source_labels
-from .pyramid import box_around, cropped, shrunk, step_for
-from .similarity import NOISE, WORTH_MOVING, coarse_to_fine, voxel_size
+from ..warps import Warp, linear_part, mapped
+from .pyramid import box_around, cropped, shrunk, step_for, voxel_size, within
+from .similarity import NOISE, WORTH_MOVING, coarse_to_fine
 
 STAGE = 'Checking alignment'
 #: No more than this is read of a source, counted in whole chunks.
@@ -60,6 +61,9 @@ class AlignmentCheck:
     moved, turned, similarity_before : float
         The distance and degrees by which the transform moves it, and the
         similarity without the transform.
+    volume_ratios : (low, high)
+        Of the image's volumes to the reference's that the transform matches
+        them with, from the 1st to the 99th percentile of the overlap.
     """
 
     name: str
@@ -78,6 +82,7 @@ class AlignmentCheck:
     moved: float = 0.0
     turned: float = 0.0
     similarity_before: float = 0.0
+    volume_ratios: tuple[float, ...] = (1.0, 1.0)
 
     @property
     def related(self) -> bool:
@@ -129,6 +134,9 @@ class AlignmentCheck:
             state = 'aligned' + f' (similarity {now})' * (not self.moved)
         if self.moved:
             move = self._move(self.moved, self.turned)
+            changes = {f'{ratio - 1:+.0%}': 0 for ratio in self.volume_ratios}
+            if changes.keys() - {'+0%', '-0%'}:
+                move += f' that changes volumes by {" to ".join(changes)}'
             return (
                 f'{state} after a move of {move} (similarity '
                 f'{self.similarity_before:.3f} before, {now} after)'
@@ -148,6 +156,7 @@ def check_alignment(
     *,
     reference: int = 0,
     transforms: Sequence[Any] | None = None,
+    region: SpatialImage | None = None,
 ) -> list[AlignmentCheck]:
     """Say of each image whether it lies where it fits the first one best.
 
@@ -161,8 +170,10 @@ def check_alignment(
         Planes or volumes, of any modality.
     reference : int, optional
         The image that the others are compared with, counted from 0.
-    transforms : sequence of (4, 4) arrays or None, optional
+    transforms : sequence of (4, 4) arrays, warps or None, optional
         As in a recipe. The records then also say what each transform does.
+    region : SpatialImage, optional
+        A mask in the reference's world, of where the fit is judged.
 
     Returns
     -------
@@ -207,7 +218,7 @@ def check_alignment(
     labels = source_labels(images)
     placed = in_one_world(images, [t is not None for t in given], labels)
     fixed, checks = placed[reference], []
-    to_fixed = np.linalg.inv(checked_transform(given[reference]))
+    to_fixed = np.linalg.inv(linear_part(given[reference]))
     for index, image in enumerate(placed):
         check = AlignmentCheck(labels[index], fixed.units)
         if index == reference % count:
@@ -215,7 +226,7 @@ def check_alignment(
             continue
         check = replace(check, registered=given[index] is not None)
         transform = checked_transform(given[index]) @ to_fixed
-        checks.append(_measured(check, fixed, image, transform))
+        checks.append(_measured(check, fixed, image, transform, region))
     return checks
 
 
@@ -223,17 +234,28 @@ def _measured(
     check: AlignmentCheck,
     fixed: SpatialImage,
     moving: SpatialImage,
-    transform: np.ndarray,
+    whole: np.ndarray | Warp,
+    region: SpatialImage | None,
 ) -> AlignmentCheck:
+    transform = linear_part(whole)
     # With the transform in its header, the image should lie where it fits.
     affine = np.linalg.solve(transform, moving.affine_in(fixed.units))
     copies = _overlap(fixed, replace(moving, affine=affine, units=fixed.units))
     if not copies:
         return replace(check, suspect=True, overlaps=False)
+    copies[0] = within(copies[0], region)
     if min(np.isfinite(copy.data).sum() for copy in copies) < 64:
         return check
-    coarse, middle, fine = coarse_to_fine(*copies, count=6000)
+    levels = coarse_to_fine(*copies, count=6000)
     placed, headers = np.eye(4), np.linalg.inv(transform)
+    before, points = levels[-1](headers), levels[-1].points
+    ratios = np.full(2, abs(np.linalg.det(transform)))
+    if isinstance(whole, Warp):
+        ratios = np.percentile(abs(whole.volume_ratios(points)), (1, 99))
+        levels = [
+            replace(i, points=(headers @ whole)(i.points)) for i in levels
+        ]
+    coarse, middle, fine = levels
     fits = np.array([placed, coarse.first(1000).climb(placed, 25)])
     fits = np.array([placed, *middle.first(2000).climb(fits, 20)])
     best = fine.climb(fits[fine.merit(fits).argmax()], 10)
@@ -248,9 +270,12 @@ def _measured(
         similarity=float(fine(placed)),
         best_similarity=float(fine(best)),
         play=fine.play(best),
-        moved=float(fine.length(transform - placed)),
+        moved=float(
+            np.linalg.norm(mapped(whole, points) - points, axis=1).mean()
+        ),
         turned=_degrees(transform),
-        similarity_before=float(fine(headers)),
+        similarity_before=float(before),
+        volume_ratios=tuple(ratios.tolist()),
     )
     short = _SHORT * fine.radius
     return replace(

@@ -31,6 +31,12 @@ def centre(image: SpatialImage) -> np.ndarray:
     return volume.affine[:3] @ (*middle, 1)
 
 
+def voxel_size(image: SpatialImage) -> float:
+    """Return the geometric mean of the steps, a lone slice's aside."""
+    steps = image.spacing[np.array(image.spatial_shape) > 1]
+    return float(steps.prod() ** (1 / steps.size)) if steps.size else 0.0
+
+
 def step_for(image: SpatialImage, voxels: int) -> float:
     """Return the least step at which the image has at most so many voxels."""
     step, shape = image.spacing.min(), np.array(image.spatial_shape)
@@ -59,6 +65,19 @@ def cropped(volume: SpatialImage, box: np.ndarray) -> SpatialImage:
     data = sliced(volume.data, (*frames, *map(slice, *box.tolist())))
     return replace(
         volume, data=data, affine=affine, axes=volume.axes[len(frames) :]
+    )
+
+
+def within(copy: SpatialImage, region: SpatialImage | None) -> SpatialImage:
+    """Return a `shrunk` image that is missing outside any mask."""
+    if region is None:
+        return copy
+    mask = replace(
+        region, data=(region.data > 0).astype('f4'), has_geometry=True
+    )
+    (share,) = compute(resample(mask, copy).data, stage=STAGE)
+    return replace(
+        copy, data=np.where(share > 0.5, copy.data, np.float32('nan'))
     )
 
 

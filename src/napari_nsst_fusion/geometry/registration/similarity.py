@@ -10,8 +10,9 @@ import numpy as np
 
 from ...image import SpatialImage
 from ..orientation import as_volume
+from ..warps import mapped
 from .information import information, interpolate
-from .pyramid import shrunk
+from .pyramid import shrunk, voxel_size
 
 #: Two images of noise stay below this similarity.
 NOISE = 0.025
@@ -25,13 +26,17 @@ _ALIKE = 0.97
 
 
 def coarse_to_fine(
-    own: SpatialImage, other: SpatialImage, *, count: int = 30_000
+    own: SpatialImage,
+    other: SpatialImage,
+    *,
+    count: int = 30_000,
+    crowding: float = 0.5,
 ) -> list[Similarity]:
     """Compare two `shrunk` images on three scales, at points of the first."""
     step = max(map(voxel_size, (own, other)))
     halves = [shrunk(image, 2 * step) for image in (own, other)]
     fine, middle = (list(map(equalised, p)) for p in ((own, other), halves))
-    points = detail_points(middle[0], count)
+    points = detail_points(middle[0], count, crowding)
     coarsest = np.sqrt(points.var(axis=0).sum()) / 8
     if coarsest < 3 * step:
         halves, middle = [own, other], fine
@@ -61,15 +66,19 @@ def equalised(image: SpatialImage) -> SpatialImage:
     return replace(volume, data=levels)
 
 
-def detail_points(volume: SpatialImage, count: int) -> np.ndarray:
-    """Return seeded world points, most of them where the levels change."""
+def detail_points(
+    volume: SpatialImage, count: int, crowding: float = 0.5
+) -> np.ndarray:
+    """Return seeded world points, as dense as a power of the gradient."""
     long = np.array(volume.shape) > 1
     change = np.zeros_like(volume.data)
     for axis in np.flatnonzero(long):
         change += (
             np.gradient(volume.data, volume.spacing[axis], axis=axis) ** 2
         )
-    weights = np.nan_to_num(change**0.25) + 1e-9 * np.isfinite(volume.data)
+    weights = np.nan_to_num(change ** (crowding / 2)) + 1e-9 * np.isfinite(
+        volume.data
+    )
     summed = weights.cumsum(dtype=float)
     random = np.random.default_rng(0)
     drawn = summed.searchsorted(np.linspace(0, summed[-1], count + 2)[1:-1])
@@ -77,11 +86,7 @@ def detail_points(volume: SpatialImage, count: int) -> np.ndarray:
     indices = random.permutation(indices) + long * random.uniform(
         -0.5, 0.5, (count, 3)
     )
-    return moved(volume.affine, indices)
-
-
-def moved(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return points @ matrix[:3, :3].T + matrix[:3, 3]
+    return mapped(volume.affine, indices)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,14 +128,25 @@ class Similarity:
             max(voxel_size(own), voxel_size(other)),
         )
 
-    def first(self, count: int) -> Similarity:
-        """Return a quicker comparison, at fewer of the points."""
+    def at(self, chosen: slice | np.ndarray) -> Similarity:
+        """Return the comparison at some of the points."""
         return replace(
             self,
-            points=self.points[:count],
-            levels=self.levels[:count],
-            gradients=self.gradients[:count],
+            points=self.points[chosen],
+            levels=self.levels[chosen],
+            gradients=self.gradients[chosen],
         )
+
+    def first(self, count: int) -> Similarity:
+        return self.at(slice(count))
+
+    def inside(self, matrix: np.ndarray) -> Similarity:
+        """Return the comparison at the points that reach the other image."""
+        found = np.empty((len(self.points), 4))
+        interpolate(
+            self.other.data, self._to_indices @ matrix, self.points, found
+        )
+        return self.at(np.isfinite(found[:, 0]))
 
     def measure(
         self, transforms: np.ndarray, *, with_slopes: bool = False
@@ -261,9 +277,3 @@ class Similarity:
         motions[count:, :3, :3] = np.divide(linear, self.radius)
         motions[count:, :3, 3] = -motions[count:, :3, :3] @ self.centre
         return motions
-
-
-def voxel_size(image: SpatialImage) -> float:
-    """Return the geometric mean of the steps, a lone slice's aside."""
-    steps = image.spacing[np.array(image.spatial_shape) > 1]
-    return float(steps.prod() ** (1 / steps.size)) if steps.size else 0.0

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...errors import FusionError, Keyword
 from ...image import SpatialImage
+from ..groups import leaders
 from ..transforms import converted, world_between
 from . import register_all
 from .pyramid import centre
@@ -27,12 +28,23 @@ def register_from(
     images = [
         replace(i, affine=i.affine_in(units), units=units) for i in images
     ]
+    # A start of its own frees a source from a leader that has none.
+    following = [
+        n if starts[n] is not None and starts[leader] is None else leader
+        for n, leader in enumerate(leaders(images))
+    ]
     matrices = _start_matrices(images, reference, starts)
+    matrices = [
+        matrices[n] if following[n] != following[reference] else np.eye(4)
+        for n in following
+    ]
     for index, matrix in enumerate(matrices):
         if transforms[index] is None:
             affine = np.linalg.solve(matrix, images[index].affine)
             images[index] = replace(images[index], affine=affine)
-    found = register_all(images, reference, transforms, **options)
+    found = register_all(
+        images, reference, transforms, leaders=following, **options
+    )
     return [
         own if given is not None or own is None else matrix @ own
         for given, own, matrix in zip(transforms, found, matrices, strict=True)

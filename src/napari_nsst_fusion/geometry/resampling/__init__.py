@@ -17,6 +17,7 @@ from ..grid_map import GridMap, match_grids
 from ..orientation import frame_axes, nearest_orientation
 from ..placement import check_spaces, in_one_world
 from ..transforms import converted, world_between
+from ..warps import Warp
 from .footprints import affordable
 from .interpolation import Interpolator
 
@@ -25,7 +26,7 @@ def resample(
     image: SpatialImage,
     reference: SpatialImage,
     *,
-    transform: Sequence[Sequence[float]] | np.ndarray | None = None,
+    transform: Sequence[Sequence[float]] | np.ndarray | Warp | None = None,
 ) -> SpatialImage:
     """Return `image` on the grid of `reference`.
 
@@ -34,7 +35,7 @@ def resample(
     image, reference : SpatialImage
         Planes or volumes, in any units and storage order. The result has the
         frames and colours of `image`.
-    transform : (4, 4) array, optional
+    transform : (4, 4) array or Warp, optional
         From the reference's world to the image's, in the reference's units.
 
     Returns

@@ -18,7 +18,7 @@ def _footprint(interpolator: Interpolator, block: Sequence[int]) -> float:
     """Return about how many source voxels a block of target voxels needs."""
     grid = interpolator.grid
     extent = abs(grid.linear) @ (np.array(block) - 1)
-    extent += 2 * interpolator.radius + 1
+    extent += 2 * (interpolator.radius + grid.slack) + 1
     return float(np.minimum(extent, grid.source_shape).prod())
 
 

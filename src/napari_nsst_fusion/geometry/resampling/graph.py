@@ -30,7 +30,8 @@ def build_graph(
     else:
         depth = 1
         data = as_dask(data, -1, by_content=True)
-    token = tokenize(data, grid.linear, grid.offset, interpolator.sigma, spans)
+    mapping = grid.linear, grid.offset, grid.warp and grid.warp.to_dict()
+    token = tokenize(data, mapping, interpolator.sigma, spans)
     name = f'resample-{token}'
     samples = data.shape[-1:] if source.is_colour else ()
     sharing = blocks_per_region(chunks_of(spans), interpolator)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...errors import FusionError
 from ..grid_map import REACH, GridMap
+from ..warps import mapped
 
 _FWHM_PER_SIGMA = 2.355
 #: A Gaussian narrower than this, in voxels, changes nothing.
@@ -55,7 +56,7 @@ class Interpolator:
     def _lobes_along(self, axis: int) -> int:
         grid = self.grid
         row = np.where(np.array(grid.target_shape) > 1, grid.linear[axis], 0)
-        if not (np.append(row, grid.offset[axis]) % 1).any():
+        if not (grid.warp or (np.append(row, grid.offset[axis]) % 1).any()):
             return 0
         low, high = _LANCZOS_STEPS
         return 3 if grid.is_separable and low <= row[axis] <= high else 2
@@ -91,8 +92,25 @@ class Interpolator:
         offset = grid.linear @ start + grid.offset - origin
         last = np.array(grid.source_shape) - 1
         bounds = np.array([np.full(3, -REACH), last + REACH]) - origin
-        method = self._by_axis if grid.is_separable else self._by_voxel
-        return np.moveaxis(method(volumes, offset, bounds, shape), 0, -1)
+        if grid.is_separable:
+            block = self._by_axis(volumes, offset, bounds, shape)
+        else:
+            bends = self._bends(start, shape)
+            block = self._by_voxel(volumes, offset, bounds, shape, bends)
+        return np.moveaxis(block, 0, -1)
+
+    def _bends(
+        self, start: tuple[int, ...], shape: tuple[int, ...]
+    ) -> np.ndarray | None:
+        """Return what any warp adds to each voxel's place in the source."""
+        if not (warp := self.grid.warp):
+            return None
+        bends = np.empty((*shape, 3), np.float32)
+        plane = np.indices((1, *shape[1:]))[:, 0].transpose(1, 2, 0) + start
+        for depth, out in enumerate(bends):
+            points = np.add(plane, (depth, 0, 0))
+            out[:] = warp(points) - mapped(warp.matrix, points)
+        return bends
 
     def _by_voxel(
         self,
@@ -100,13 +118,16 @@ class Interpolator:
         offset: np.ndarray,
         bounds: np.ndarray,
         shape: tuple[int, ...],
+        bends: np.ndarray | None,
     ) -> np.ndarray:
         from .kernels import sample_cubic
 
         out = np.empty((*volumes.shape[:-3], *shape), np.float32)
         linear = np.ascontiguousarray(self.grid.linear)
         for index in np.ndindex(volumes.shape[:-3]):
-            sample_cubic(volumes[index], linear, offset, bounds, out[index])
+            sample_cubic(
+                volumes[index], linear, offset, bounds, bends, out[index]
+            )
         return out
 
     def _by_axis(

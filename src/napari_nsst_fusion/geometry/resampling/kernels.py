@@ -51,9 +51,10 @@ def sample_cubic(
     linear: np.ndarray,
     offset: np.ndarray,
     bounds: np.ndarray,
+    bends: np.ndarray | None,
     out: np.ndarray,
 ) -> None:
-    """Sample `source` at linear @ index + offset; NaN outside `bounds`."""
+    """Sample at linear @ index + offset + any bend; NaN outside `bounds`."""
     depth, height, width = source.shape
     flat = source.ravel()
     drift = max(abs(linear[1, 2]), abs(linear[2, 2] - 1))
@@ -63,7 +64,11 @@ def sample_cubic(
             z0 = linear[0, 0] * i + linear[0, 1] * j + offset[0]
             y0 = linear[1, 0] * i + linear[1, 1] * j + offset[1]
             x0 = linear[2, 0] * i + linear[2, 1] * j + offset[2]
-            quick = in_runs and bounds[0, 0] <= z0 <= bounds[1, 0]
+            quick = (
+                in_runs
+                and bends is None
+                and bounds[0, 0] <= z0 <= bounds[1, 0]
+            )
             if quick:
                 steps = linear[1, 2], linear[2, 2]
                 _sample_runs(source[0], (y0, x0), steps, out[i, j])
@@ -73,6 +78,10 @@ def sample_cubic(
                 z = z0 + linear[0, 2] * k
                 y = y0 + linear[1, 2] * k
                 x = x0 + linear[2, 2] * k
+                if bends is not None:
+                    z += bends[i, j, k, 0]
+                    y += bends[i, j, k, 1]
+                    x += bends[i, j, k, 2]
                 if not (
                     bounds[0, 0] <= z <= bounds[1, 0]
                     and bounds[0, 1] <= y <= bounds[1, 1]
