@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections import ChainMap, defaultdict
+from collections import ChainMap, Counter, defaultdict
 from collections.abc import Collection, Iterable
 from typing import Any
 
 from dask.blockwise import Blockwise
 from dask.core import keys_in_tasks
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import DataNode, GraphNode, TaskRef
+from dask.task_spec import DataNode, GraphNode, Task, TaskRef
+
+from .regions import view
+
+#: Nested tasks run recursively, so this keeps well within Python's limit.
+_MAX_NESTING = 24
 
 
 class Subgraph:
-    """The `tasks` that `keys` need.
+    """The `tasks` that `keys` need, and the `dependencies` of each.
 
     The search stops at what an `earlier` subgraph computes. Those keys are
     listed as `shared`. `HighLevelGraph.cull` can do no such thing, and lists
@@ -25,6 +30,7 @@ class Subgraph:
     ) -> None:
         self.keys = keys
         self.tasks: dict[Any, Any] = {}
+        self.dependencies: dict[Any, Collection[Any]] = {}
         self.shared: set[Any] = set()
         pending = set(keys)
         while pending:
@@ -32,15 +38,50 @@ class Subgraph:
                 self.shared.update(filter(earlier.computes, pending))
             found = _tasks_of(graph, pending - self.shared)
             self.tasks |= found
-            needs = (_dependencies(graph, task) for task in found.values())
-            pending = {
-                k for keys in needs for k in keys if k not in self.tasks
-            }
+            pending = set()
+            for key, task in found.items():
+                self.dependencies[key] = _dependencies(graph, task)
+                pending.update(self.dependencies[key])
+            pending = {key for key in pending if key not in self.tasks}
 
     def computes(self, key: Any) -> bool:
         if key in self.tasks:
             return not isinstance(self.tasks[key], DataNode)
         return key in self.shared
+
+    def nested(self, kept: Collection[Any]) -> dict[Any, Any]:
+        """Nest data, views and chains inside the tasks that use them.
+
+        Apart they make a cheap method, such as the overlay, a sixth slower.
+        dask's own fusion sorts each chain again as it runs it, under the GIL.
+        """
+        tasks, outputs = dict(self.tasks), {*self.keys, *kept}
+        users = Counter(k for keys in self.dependencies.values() for k in keys)
+        data = {k for k, task in tasks.items() if isinstance(task, DataNode)}
+        depths: Counter[Any] = Counter()
+
+        def can_nest(key: Any, is_only_input: bool) -> bool:
+            task = tasks.get(key)
+            return (
+                isinstance(task, Task)
+                and users[key] == 1
+                and key not in outputs
+                and depths[key] < _MAX_NESTING
+                and (is_only_input or task.func is view)
+            )
+
+        # What has a single user was found after it, so this nests it first.
+        for key in reversed(self.tasks):
+            if isinstance(task := tasks.get(key), Task):
+                inputs = task.dependencies - data
+                inner = [k for k in inputs if can_nest(k, len(inputs) == 1)]
+                depths[key] = 1 + max((depths[k] for k in inner), default=0)
+                parts = {k: tasks[k] for k in task.dependencies & data}
+                parts |= {k: tasks.pop(k) for k in inner}
+                users.subtract(parts.keys())
+                tasks[key] = task.substitute(parts)
+        unused = {key for key in data - outputs if not users[key]}
+        return {key: task for key, task in tasks.items() if key not in unused}
 
 
 def _tasks_of(graph: HighLevelGraph, keys: Iterable[Any]) -> dict[Any, Any]:

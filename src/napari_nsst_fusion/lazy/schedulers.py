@@ -80,19 +80,19 @@ class _Local:
     def run(
         self, slab: Subgraph, kept: set[Any], progress: Callable[[float], None]
     ) -> list[Any]:
-        cache, finished = self.held, itertools.count(1)
+        cache, tasks = self.held, slab.nested(kept)
         cache.kept, cache.outputs = kept, set(slab.keys)
         cache.inputs = {
             id(owner(task.value))
             for task in slab.tasks.values()
             if isinstance(task, DataNode)
         }
-        count = sum(map(slab.computes, slab.tasks))
+        count, finished = sum(map(slab.computes, tasks)), itertools.count(1)
 
         def after_task(*_: Any) -> None:
             progress(next(finished) / count)
 
-        tasks = slab.tasks | {key: DataNode(key, None) for key in slab.shared}
+        tasks |= {key: DataNode(key, None) for key in slab.shared}
         callbacks = [*_users_callbacks(), (None, None, None, after_task, None)]
         results = self._get(tasks, slab.keys, cache=cache, callbacks=callbacks)
         cache.release()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..transform.bands import band_of, spectra_of
+from ..transform.bands import spectra_of, zero_spectra
 from ..transform.bank import Window, filter_bank
 from ..transform.borders import mirror_padded
 from ..transform.holes import filled
@@ -109,8 +109,9 @@ def _band_histograms(
     # An odd step does not keep to the same few columns.
     indices = indices[:: -(-len(indices) // _MAX_COEFFICIENTS) | 1].copy()
     bank = filter_bank(padded.shape[1:], directions)
-    spectra = spectra_of(padded, bank.whole)
-    return [
-        (window, Histogram.of(band_of(spectra, window), indices))
-        for window in bank.bands
-    ]
+    spectra, band = spectra_of(padded, bank.whole), zero_spectra(padded)
+    histograms = []
+    for window in bank.bands:
+        window.fft.analyse(spectra, band)
+        histograms.append((window, Histogram.of(band, indices)))
+    return histograms

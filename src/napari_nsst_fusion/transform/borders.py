@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..compiled.kernels import compiled, mirrored
 from ..compiled.simd import aligned_array
 from ..lazy.chunks import Margins as Margins
 from .fft.panels import fast_length
@@ -31,20 +32,35 @@ def mirror_padded(
     wrapping one side onto the other. A stack of one plane is repeated.
     """
     border = min(halo, _MAX_BORDER)
-    lengths, widths, inside = [], [(0, 0)], []
+    lengths, firsts, inside = [], [], []
     for length, (before, after) in zip(
         stacks[0].shape[1:], margins, strict=True
     ):
         least = [0 if margin else border for margin in (before, after)]
         lengths.append(fast_length(length + sum(least)))
         first = least[0] + (lengths[-1] - length - sum(least)) // 2
-        widths.append((first, lengths[-1] - length - first))
+        firsts.append(first)
         inside.append(slice(first + before, first + length - after))
     shape = len(stacks), max(map(len, stacks)), *lengths
     padded = aligned_array(shape, np.float32)
     for planes, stack in zip(padded, stacks, strict=True):
-        planes[...] = np.pad(stack, widths, 'symmetric')
+        _pad(planes, np.ascontiguousarray(stack, np.float32), *firsts)
     return padded, (..., inside[0], inside[1])
+
+
+@compiled
+def _pad(padded: np.ndarray, planes: np.ndarray, top: int, left: int) -> None:
+    count, height, width = planes.shape
+    for n in range(len(padded)):
+        for y in range(padded.shape[1]):
+            row = padded[n, y]
+            values = planes[n % count, mirrored(y - top, height)]
+            for x in range(left):
+                row[x] = values[mirrored(x - left, width)]
+            for x in range(width):
+                row[np.uintp(left + x)] = values[x]
+            for x in range(left + width, len(row)):
+                row[x] = values[mirrored(x - left, width)]
 
 
 def without_margins(margins: Margins) -> tuple[slice, slice, slice]:
