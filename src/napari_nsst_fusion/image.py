@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Self
@@ -217,6 +217,18 @@ def as_sliceable(data: Any) -> Array:
     import dask.array as da
 
     return da.from_array(data, getattr(data, 'chunks', None) or 'auto')
+
+
+def halved(values: np.ndarray, axes: Iterable[int]) -> np.ndarray:
+    """Average pairs of floats along each axis; an odd last one stays."""
+    for axis in axes:
+        lines = np.moveaxis(values, axis, 0)
+        means, odd = lines[::2].copy(order='K'), lines[1::2]
+        with np.errstate(all='ignore'):
+            means[: len(odd)] += odd
+        means[: len(odd)] *= 0.5
+        values = np.moveaxis(means, 0, axis)
+    return values
 
 
 def corners_of(shape: tuple[int, ...]) -> np.ndarray:

@@ -169,3 +169,10 @@ def test_redirected_output_is_utf_8(pairs, monkeypatch):
 )
 def test_refusals(refused, pairs, flags, cause):
     assert cause in refused(f'compare scans -q {flags}')
+
+
+def test_results_that_are_named_after_no_case(refused, pairs):
+    for path, name in zip([*Path('theirs').iterdir()], 'xyz', strict=True):
+        path.rename(path.with_stem(name))
+    error = refused('compare scans --results theirs -q')
+    assert 'No result in theirs is named after a case, such as p1' in error

@@ -178,7 +178,7 @@ def test_a_stack_shows_three_slices_and_its_channels(rng):
     assert [*bars(page)] == ['DNA (counts)', 'GFP (counts)']
     assert page.texts[0].get_text() == 'time point 2 of 2'
     green = pixels(panels(page)[0])[..., 1]
-    assert np.corrcoef(green.ravel(), data[1, 2, 0].ravel())[0, 1] > 0.99
+    assert np.corrcoef(green.ravel(), data[1, 2, 1].ravel())[0, 1] > 0.99
     assert [*bars(nf.figure(fused, frame={'c': 1}))] == ['GFP (counts)']
 
 

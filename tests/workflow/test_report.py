@@ -12,8 +12,8 @@ from PIL import Image
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.workflow import files
 from napari_nsst_fusion.workflow.batch import run_batch
-from napari_nsst_fusion.workflow.batch.report import without_folders
 from napari_nsst_fusion.workflow.batch.report.doubts import doubts_of
+from napari_nsst_fusion.workflow.batch.report.paths import without_folders
 from napari_nsst_fusion.workflow.batch.report.pictures import pictures
 from napari_nsst_fusion.workflow.cases import Case, CaseSource
 from napari_nsst_fusion.workflow.legend import uptake_colours

@@ -45,8 +45,7 @@ def run(args: Namespace) -> None:
     if args.save_scores:
         texts[args.save_scores] = tables.to_csv(scores)
     for path, text in texts.items():
-        with io.atomic.replacing(path, overwrite=args.overwrite) as temporary:
-            temporary.write_text(text, 'utf-8', 'replace')
+        io.atomic.write_text(path, text, overwrite=args.overwrite)
         if not args.quiet:
             say(f'wrote {path}')
     if args.format or not args.output:

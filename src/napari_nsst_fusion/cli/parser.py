@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from argparse import Action, ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
+from importlib.metadata import version
 from typing import Any, NoReturn
 
 from ..metrics import METRICS, table
@@ -35,14 +36,6 @@ class _Parser(ArgumentParser):
         raise UsageError(f'{message}; see {self.prog} --help.')
 
 
-class _Version(Action):
-    def __call__(self, parser: ArgumentParser, *_: Any, **__: Any) -> None:
-        from importlib.metadata import version
-
-        print(parser.prog, version('napari-nsst-fusion'))
-        parser.exit()
-
-
 def build_parser() -> ArgumentParser:
     parser = _Parser(
         prog='nsst-fusion',
@@ -50,9 +43,8 @@ def build_parser() -> ArgumentParser:
         'nonsubsampled shearlet transform.',
         epilog='Example: nsst-fusion fuse t1.nii.gz pet.nii.gz -o out.nii.gz',
     )
-    parser.add_argument(
-        '--version', action=_Version, nargs=0, help='Show the version.'
-    )
+    release = f'%(prog)s {version("napari-nsst-fusion")}'
+    parser.add_argument('--version', action='version', version=release)
     commands = parser.add_subparsers(
         dest='command', required=True, metavar='COMMAND'
     )

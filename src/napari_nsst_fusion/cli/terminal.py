@@ -18,11 +18,9 @@ _BAR = '{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}'
 
 def say(message: str) -> None:
     """Print one line, above the progress bar if there is one."""
-    line = f'nsst-fusion: {" ".join(message.splitlines())}'
-    if 'tqdm' in sys.modules:
-        sys.modules['tqdm'].tqdm.write(line, file=sys.stderr)
-    else:
-        print(line, file=sys.stderr)
+    from tqdm import tqdm
+
+    tqdm.write(f'nsst-fusion: {" ".join(message.splitlines())}', sys.stderr)
 
 
 def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

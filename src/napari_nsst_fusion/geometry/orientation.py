@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -122,6 +123,16 @@ def _best_orientation(axes: str, rows: tuple[Any, ...]) -> Orientation:
 
 def frame_axes(image: Grid) -> str:
     return ''.join(a for a in FRAME_AXES if a in image.axes)
+
+
+def at_frame(
+    image: SpatialImage, frame: Mapping[str, int], keep: str = ''
+) -> SpatialImage:
+    """Return one frame. An axis of length one serves for every frame."""
+    for letter in frame_axes(image).replace(keep, ''):
+        last = image.length(letter) - 1
+        image = image.sliced(letter, min(max(frame.get(letter, 0), 0), last))
+    return image
 
 
 def as_volume(image: SpatialImage) -> SpatialImage:

@@ -14,8 +14,8 @@ from ..lazy.execution import is_lazy
 from ..lazy.memory import as_dask, in_memory, sliced
 from .orientation import (
     as_volume,
+    at_frame,
     direction_letters,
-    frame_axes,
     is_anatomical,
     to_world_axes,
 )
@@ -87,17 +87,10 @@ def cut(
     """
     planes = []
     for image in images:
-        volume = _upright(image)
-        keeps_channels = 'c' in volume.axes and not (
-            'c' in frame or image.is_colour
-        )
-        for letter in frame_axes(volume):
-            if not (letter == 'c' and keeps_channels):
-                index = min(frame.get(letter, 0), volume.length(letter) - 1)
-                volume = volume.sliced(letter, index)
-        data = (
-            np.moveaxis(volume.data, 0, -1) if keeps_channels else volume.data
-        )
+        keep = '' if 'c' in frame or image.is_colour else 'c'
+        volume = at_frame(_upright(image), frame, keep)
+        data = volume.data
+        data = np.moveaxis(data, 0, -1) if 'c' in volume.axes else data
         data = data if data.ndim == 4 else sliced(data, (..., None))
         for section in sections:
             axis = volume.spatial_letters.index(section.normal)

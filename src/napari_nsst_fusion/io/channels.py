@@ -10,12 +10,25 @@ from ..image import SpatialImage
 
 CHANNEL_KEYS = ('channel_names', 'channel_colours', 'channel_ranges')
 WHITE = 'FFFFFF'
+#: In the order that they are given to channels which state none.
+COLOURS = {
+    'magenta': 'FF00FF',
+    'green': '00FF00',
+    'cyan': '00FFFF',
+    'yellow': 'FFFF00',
+    'red': 'FF0000',
+    'blue': '0000FF',
+}
 
 
 def per_channel(image: SpatialImage, key: str) -> list[Any]:
     """Return the entries, or none if they are not this image's channels'."""
     entries = list(image.metadata.get(key) or ())
     return entries if len(entries) == image.length('c') else []
+
+
+def default_colours(count: int) -> list[str]:
+    return np.resize([*COLOURS.values()], count).tolist()
 
 
 def colour_of_ramp(table: np.ndarray) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..image import SpatialImage
+from ..image import SpatialImage, halved
 from .layout import grid_of
 from .storage.sources import Region
 
@@ -53,13 +53,6 @@ def shrunk(
     if pick:
         return block[tuple(slice(None, None, step) for step in steps)]
     values = block.astype(np.result_type(block, np.float32), copy=False)
-    for axis in np.flatnonzero(np.greater(steps, 1)):
-        lines = np.moveaxis(values, axis, 0)
-        means, odd = lines[::2].copy(order='K'), lines[1::2]
-        with np.errstate(all='ignore'):
-            means[: len(odd)] += odd
-        means[: len(odd)] *= 0.5
-        values = np.moveaxis(means, 0, axis)
-    return (values if block.dtype.kind == 'f' else np.rint(values)).astype(
-        block.dtype, copy=False
-    )
+    means = halved(values, np.flatnonzero(np.greater(steps, 1)))
+    means = means if block.dtype.kind == 'f' else np.rint(means)
+    return means.astype(block.dtype, copy=False)

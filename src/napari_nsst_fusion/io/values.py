@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from contextvars import copy_context
 from dataclasses import replace
@@ -83,6 +83,23 @@ def finite_extremes(data: Array) -> tuple[Any, Any]:
 def _block_extremes(_: Any, block: np.ndarray) -> tuple[Any, Any]:
     finite = block[np.isfinite(block)]
     return (finite.min(), finite.max()) if finite.size else (np.inf, -np.inf)
+
+
+def display_range(
+    blocks: Iterable[np.ndarray], padding: float | None = None
+) -> tuple[float, float]:
+    """Return the range of the finite values but `padding`; never empty."""
+    ends = [end for block in blocks for end in _extremes(block, padding)]
+    low, high = (min(ends), max(ends)) if ends else (0.0, 1.0)
+    return low, high if high > low else low + max(abs(low), 1.0)
+
+
+def _extremes(values: np.ndarray, padding: float | None) -> list[float]:
+    ends = [float(values.min()), float(values.max())]
+    if np.isfinite(ends).all() and padding not in ends:
+        return ends
+    values = values[np.isfinite(values) & (values != padding)]
+    return _extremes(values, None) if values.size else []
 
 
 def _level_range(data: Array) -> tuple[float, float]:

@@ -100,15 +100,10 @@ def check_writable(
     """
     path = Path(path).expanduser()
     found = _writable_format(path)
-    with faults.writing(path):
-        folder = path.resolve().parent
-        if not folder.is_dir():
-            raise FusionError(f'There is no folder {folder}; create it first.')
-        for place in (folder, path) if path.exists() else (folder,):
-            if not os.access(place, os.W_OK):
-                raise FusionError(f'{place} is read-only; write elsewhere.')
-        if path.exists():
-            _check_replaceable(path, found, overwrite)
+    atomic.check_place(path, overwrite, found.is_folder)
+    if path.exists():
+        with faults.writing(path):
+            found.check_replaceable(path)
     if image is not None:
         _check_holds(image, found)
 
@@ -140,12 +135,3 @@ def _check_holds(image: SpatialImage, found: Format) -> None:
         found.check_holds(image.sliced('s'))
         grey = Keyword('grey', True)
         raise FusionError(*error.args, ' Or fuse with ', grey, '.') from None
-
-
-def _check_replaceable(path: Path, found: Format, overwrite: bool) -> None:
-    if not overwrite:
-        raise faults.exists(path)
-    if path.is_dir() != found.is_folder:
-        kind = 'folder' if path.is_dir() else 'file'
-        raise FusionError(f'{path} is a {kind}; choose another name.')
-    found.check_replaceable(path)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..image import halved
 from .pixels import ROUNDING, SSIM_CONSTANTS, kernel
 
 #: The sides of the windows, from the finest scale.
@@ -100,7 +101,7 @@ def add_ms_ssim(
     taps = _gaussian(11, 1.5)
     for scale in range(len(MS_SSIM_EXPONENTS)):
         if scale:
-            planes, share = list(map(_halved, planes)), _halved(share)
+            share, *planes = (halved(p, (0, 1)) for p in (share, *planes))
         if min(share.shape) < len(taps):
             return
         fused = _Windows.of(planes[-1], taps)
@@ -215,13 +216,6 @@ def _gaussian(side: int, sigma: float) -> np.ndarray:
 def _centres(plane: np.ndarray, taps: np.ndarray) -> np.ndarray:
     radius = len(taps) // 2
     return plane[radius:-radius, radius:-radius]
-
-
-def _halved(plane: np.ndarray) -> np.ndarray:
-    """Average squares of four pixels, repeating an odd row or column."""
-    even = np.pad(plane, [(0, n % 2) for n in plane.shape], 'edge')
-    rows = even[::2] + even[1::2]
-    return (rows[:, ::2] + rows[:, 1::2]) / 4
 
 
 @kernel

@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import io
 from ..image import Array, SpatialImage
-from ..io.channels import CHANNEL_KEYS, per_channel
+from ..io.channels import CHANNEL_KEYS, default_colours, per_channel
 from ..io.formats import is_zarr
 from ..lazy.execution import compute, is_lazy
 from .layers.channels import channel_of, colormap_of
@@ -20,6 +20,7 @@ from .layers.conversion import (
     ORIGIN_KEY,
     LayerData,
     Origin,
+    finest_level,
     image_to_layer_data,
 )
 from .layers.edits import digest_of
@@ -27,8 +28,6 @@ from .layers.masks import is_mask
 
 #: Smaller images are loaded whole, so that scrolling and rolling are instant.
 MAX_LOADED_BYTES = 512 * 2**20
-#: For channels that name none: magenta, green, cyan, yellow, red and blue.
-_COLOURS = ('FF00FF', '00FF00', '00FFFF', 'FFFF00', 'FF0000', '0000FF')
 
 
 def get_reader(path: str | list[str]) -> Callable[..., Any] | None:
@@ -48,15 +47,10 @@ def read_layers(path: str) -> list[LayerData]:
             )
         layers = source_layers(image, coarser_levels(image, series))
         if 'c' not in image.axes:
-            data, keywords, _ = layers[0]
-            keywords['metadata'][ORIGIN_KEY] = (
-                Origin(
-                    os.path.abspath(os.path.expanduser(path)),
-                    series,
-                    digest_of(image),
-                ),
-                data[0] if keywords['multiscale'] else data,
-            )
+            file = os.path.abspath(os.path.expanduser(path))
+            origin = Origin(file, series, digest_of(image))
+            (layer,) = layers
+            layer[1]['metadata'][ORIGIN_KEY] = origin, finest_level(layer)
         opened += layers
     return opened
 
@@ -119,7 +113,7 @@ def _channel_layers(
         keywords['metadata'][CHANNEL_KEY] = whole, name
         if count == 1 or kind != 'image' or image.is_colour:
             continue
-        colour = colours[index] or _COLOURS[index % len(_COLOURS)]
+        colour = colours[index] or default_colours(count)[index]
         keywords.update(colormap=colormap_of(colour), blending='additive')
         if (ends := ranges[index]) and ends[0] < ends[1]:
             keywords['contrast_limits'] = tuple(ends)

@@ -37,6 +37,13 @@ class ColourBar(NamedTuple):
     positions: np.ndarray
 
 
+def as_rgb(levels: np.ndarray, colours: np.ndarray) -> np.ndarray:
+    """Mix (..., sample) levels in 0..1, with a colour each, into bytes."""
+    rgb = (np.nan_to_num(levels).clip(0, 1) @ colours).clip(0, 1)
+    missing = np.isnan(levels).all(axis=-1, keepdims=True)
+    return np.where(missing, NO_DATA, 255 * rgb).round().astype(np.uint8)
+
+
 def colour_bar(recipe: Recipe, source: int) -> ColourBar:
     """Return the bar of a functional source, given a result's recipe.
 

@@ -17,7 +17,7 @@ import numpy as np
 from ..errors import FusionError
 from ..fusion.inputs import source_images
 from ..geometry.alignment import lay_out
-from ..geometry.orientation import frame_axes
+from ..geometry.orientation import at_frame
 from ..geometry.placement import in_one_world
 from ..image import Array, Grid, SpatialImage
 from ..lazy.execution import compute, is_lazy, report
@@ -181,14 +181,6 @@ def is_projection(recipe: Recipe) -> bool:
     return recipe.stack_axis is not None or method_for(recipe).fuses_stacks
 
 
-def at_frame(image: SpatialImage, frame: Mapping[str, int]) -> SpatialImage:
-    """Return one frame. An axis of length one serves for every frame."""
-    for letter in frame_axes(image):
-        last = image.length(letter) - 1
-        image = image.sliced(letter, min(max(frame.get(letter, 0), 0), last))
-    return image
-
-
 def _voxels(image: SpatialImage) -> Array:
     """Return a frame's data with three spatial axes and one of samples."""
     data = image.data if image.is_colour else sliced(image.data, (..., None))
@@ -244,6 +236,7 @@ def _nearest(points: np.ndarray) -> np.ndarray:
     return np.floor(points + 0.5 + 1e-6).astype(int)
 
 
-def _is_inside(points: np.ndarray, grid: Grid) -> Array:
+def _is_inside(points: np.ndarray, grid: Grid) -> np.ndarray:
     voxels = _nearest(points)
-    return ((voxels >= 0) & (voxels < (*grid.spatial_shape, 1)[:3])).all(-1)
+    shape = (*grid.spatial_shape, 1)[:3]
+    return np.all((voxels >= 0) & (voxels < shape), axis=1)

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from .. import io
 from ..errors import FusionError
-from ..io.faults import exists
 
 PathName = str | os.PathLike[str]
 
@@ -61,18 +60,8 @@ class OutputGuard:
 
 def check_plain_file(path: PathName, *, overwrite: bool) -> None:
     """Do for a table, recipe or transform what `io.check_writable` does."""
-    real = _real(Path(path))
-    if not real.parent.is_dir():
-        problem = f'There is no folder {real.parent}; create it first.'
-    elif real.is_dir():
-        problem = f'{path} is a folder; choose another name.'
-    elif real.exists() and not overwrite:
-        raise exists(Path(path))
-    elif not os.access(real if real.exists() else real.parent, os.W_OK):
-        problem = f'{path} is read-only; write elsewhere.'
-    else:
-        return io.atomic.check_not_open(real)
-    raise FusionError(problem)
+    io.atomic.check_place(Path(path), overwrite)
+    io.atomic.check_not_open(Path(path))
 
 
 def _real(path: Path) -> Path:

@@ -18,10 +18,10 @@ from ...lazy.execution import report
 from ...lazy.memory import as_dask, is_lazy
 from ...lazy.slabs import Visit, visit_blocks
 from .. import annotation, faults, pyramid
-from ..channels import WHITE, per_channel
+from ..channels import COLOURS, WHITE, per_channel
 from ..layout import as_ome, grid_of
 from ..storage.sources import CHUNK_BYTES, TILE_SIDE, Region, grown, lazy_array
-from ..values import STAGE, progress_between
+from ..values import STAGE, display_range, progress_between
 from . import is_zarr
 from .ome_zarr import is_whole_blosc, open_node, pyramid_of
 from .ome_zarr_grid import anatomical_axes
@@ -33,12 +33,7 @@ _UNITS = {
     'um': 'micrometer',
     'nm': 'nanometer',
 }
-_COLOURS = [
-    ('red', 'FF0000'),
-    ('green', '00FF00'),
-    ('blue', '0000FF'),
-    ('alpha', 'FFFFFF'),
-]
+_RGBA = [(n, COLOURS.get(n, WHITE)) for n in ('red', 'green', 'blue', 'alpha')]
 #: The share of the progress bar that the full-size level takes.
 _FIRST_LEVEL_SHARE = 0.9
 
@@ -255,7 +250,7 @@ def _rendering(
         else _sampled_ranges(coarsest, axes)
     )
     colours = [(n, c or WHITE) for n, c in zip(labels, tints, strict=False)]
-    colours = _COLOURS if image.is_colour else colours
+    colours = _RGBA if image.is_colour else colours
     channels = [
         {
             'label': label,
@@ -283,5 +278,4 @@ def _sampled_ranges(level: Any, axes: str) -> list[tuple[float, float]]:
     channels = (
         np.moveaxis(sample, axes.index('c'), 0) if 'c' in axes else [sample]
     )
-    finite = (channel[np.isfinite(channel)] for channel in channels)
-    return [(v.min(), v.max()) if v.size else (0, 1) for v in finite]
+    return [display_range([channel]) for channel in channels]

@@ -34,6 +34,33 @@ def replacing(
         move_into_place(temporary, target, overwrite)
 
 
+def write_text(
+    path: str | os.PathLike[str], text: str, *, overwrite: bool = True
+) -> None:
+    with replacing(path, overwrite=overwrite) as temporary:
+        temporary.write_text(text, 'utf-8', 'replace')
+
+
+def check_place(path: Path, overwrite: bool, is_folder: bool = False) -> None:
+    """Refuse now a place where a file or folder could not be put later."""
+    with faults.writing(path):
+        folder = path.resolve().parent
+        if not folder.is_dir():
+            raise FusionError(f'There is no folder {folder}; create it first.')
+        for place in (folder, path) if path.exists() else (folder,):
+            if not os.access(place, os.W_OK):
+                raise FusionError(f'{place} is read-only; write elsewhere.')
+        _check_kind(path, is_folder)
+        if path.exists() and not overwrite:
+            raise faults.exists(path)
+
+
+def _check_kind(path: Path, is_folder: bool) -> None:
+    if path.exists() and path.is_dir() != is_folder:
+        kind = 'folder' if path.is_dir() else 'file'
+        raise FusionError(f'{path} is a {kind}; choose another name.')
+
+
 def check_not_open(path: Path) -> None:
     """Refuse a file that another program has locked, as Excel does."""
     if not (path.is_file() and os.access(path, os.R_OK | os.W_OK)):
@@ -49,9 +76,7 @@ def _open_elsewhere(path: Path) -> FusionError:
 
 
 def move_into_place(finished: Path, target: Path, overwrite: bool) -> None:
-    if target.exists() and target.is_dir() != finished.is_dir():
-        kind = 'folder' if target.is_dir() else 'file'
-        raise FusionError(f'{target} is a {kind}; choose another name.')
+    _check_kind(target, finished.is_dir())
     if finished.is_file():
         # Some file systems report a full disk only now.
         with finished.open('rb+') as file:

@@ -64,8 +64,7 @@ def resuming(
             if is_new := not _has_chunks(folder):
                 for earlier in filter(Path.is_dir, folder.iterdir()):
                     shutil.rmtree(earlier)
-                with atomic.replacing(folder / MARKER) as marker:
-                    marker.write_text(text)
+                atomic.write_text(folder / MARKER, text)
             _check_same(folder, json.loads(text))
             yield store
             atomic.move_into_place(store, path.resolve(), overwrite)

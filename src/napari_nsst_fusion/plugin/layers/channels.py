@@ -12,7 +12,7 @@ import numpy as np
 from ... import io
 from ...fusion.stacks import are_tiles, has_depth
 from ...image import SpatialImage
-from ...io.channels import CHANNEL_KEYS, WHITE, colour_of_ramp
+from ...io.channels import CHANNEL_KEYS, COLOURS, WHITE, colour_of_ramp
 from ...lazy.execution import is_lazy
 from ...lazy.memory import as_dask
 from ...methods import method_for
@@ -21,15 +21,7 @@ from .conversion import Snapshot
 
 #: How napari lays one channel over another.
 SEE_THROUGH = ('additive', 'minimum')
-_COLORMAPS = {
-    WHITE: 'gray',
-    'FF0000': 'red',
-    '00FF00': 'green',
-    '0000FF': 'blue',
-    '00FFFF': 'cyan',
-    'FF00FF': 'magenta',
-    'FFFF00': 'yellow',
-}
+_COLORMAPS = {code: name for name, code in COLOURS.items()} | {WHITE: 'gray'}
 
 
 def colormap_of(colour: str) -> str:

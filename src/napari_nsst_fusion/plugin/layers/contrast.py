@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from ...image import SpatialImage
+from ...io.values import display_range
 from ...lazy.execution import compute
 
 _SAMPLED_BLOCKS = 9
@@ -30,17 +31,5 @@ def contrast_limits(image: SpatialImage) -> tuple[float, float]:
             ),
             stage='Finding the contrast',
         )
-    padding = image.metadata.get('padding_value')
-    ends = [end for block in blocks for end in _extremes(block, padding)]
-    low, high = (min(ends), max(ends)) if ends else (0.0, 1.0)
-    if image.is_colour:
-        low, high = min(low, 0.0), max(high, 1.0)
-    return low, high if high > low else low + max(abs(low), 1.0)
-
-
-def _extremes(values: np.ndarray, padding: float | None) -> list[float]:
-    ends = [float(values.min()), float(values.max())]
-    if np.isfinite(ends).all() and padding not in ends:
-        return ends
-    values = values[np.isfinite(values) & (values != padding)]
-    return _extremes(values, None) if values.size else []
+    low, high = display_range(blocks, image.metadata.get('padding_value'))
+    return (min(low, 0.0), max(high, 1.0)) if image.is_colour else (low, high)

@@ -79,11 +79,12 @@ def layer_to_image(layer: Any) -> SpatialImage:
     The affine is the exact one, followed by whatever the user has done to the
     layer's transform. Axes are in the order of the file that was read.
     """
-    return layer_data_to_image(*layer.as_layer_data_tuple()[:2])
+    return _snapshot(*layer.as_layer_data_tuple()[:2]).image
 
 
-def layer_data_to_image(data: Any, state: Mapping[str, Any]) -> SpatialImage:
-    return _snapshot(data, state).image
+def finest_level(layer: LayerData) -> Array:
+    data, keywords, _ = layer
+    return data[0] if keywords['multiscale'] else data
 
 
 def snapshot_of(data: Any, state: Mapping[str, Any]) -> Snapshot:

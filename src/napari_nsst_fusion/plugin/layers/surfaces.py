@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...lazy.execution import compute
-from .conversion import PLACEMENT_KEY, LayerData
+from .conversion import PLACEMENT_KEY, LayerData, finest_level
 
 #: In all the frames together; napari draws more only slowly.
 _MAX_VERTICES = 2**19
@@ -18,12 +18,12 @@ def surface_layer(heights: LayerData, picture: LayerData) -> LayerData:
     """Drape a fused layer over its height layer, leaving out the gaps."""
     keywords, look = heights[1], picture[1]
     placement = keywords['metadata'][PLACEMENT_KEY]
-    size = math.prod(_finest(heights).shape)
+    size = math.prod(finest_level(heights).shape)
     step = math.ceil(math.sqrt(size / _MAX_VERTICES))
     cut = (..., *[slice(None, None, step)] * 2)
     levels, values = compute(
-        _finest(heights)[cut],
-        _finest(picture)[(*cut, slice(None)) if look['rgb'] else cut],
+        finest_level(heights)[cut],
+        finest_level(picture)[(*cut, slice(None)) if look['rgb'] else cut],
         stage='Building the surface',
     )
     known = np.isfinite(levels)
@@ -60,11 +60,6 @@ def surface_layer(heights: LayerData, picture: LayerData) -> LayerData:
         kept = look.keys() & {'contrast_limits', 'colormap', 'gamma'}
         shown |= {key: look[key] for key in kept}
     return (vertices, _triangles(known), values), shown, 'surface'
-
-
-def _finest(layer: LayerData) -> Any:
-    data, keywords, _ = layer
-    return data[0] if keywords['multiscale'] else data
 
 
 def _depth_axis(placement: Any) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from napari.layers import Image
+from napari.layers import Image, Labels, Shapes
 from qtpy.QtCore import QEvent, QTimer
 from qtpy.QtWidgets import QWidget
 
@@ -54,6 +54,10 @@ class WatchingDock(QWidget):
             if isinstance(layer, Image)
             and layer.metadata.get(MADE_KEY) not in ('preview', 'bands')
         ]
+
+    def region_layers(self) -> dict[str, Any]:
+        layers = self.viewer.layers
+        return {a.name: a for a in layers if isinstance(a, Labels | Shapes)}
 
     def refresh_soon(self, *_: Any) -> None:
         """Make one call to `refresh` for a burst of events."""

@@ -8,7 +8,9 @@ from typing import Any
 
 from magicgui.widgets import ComboBox, Container, PushButton, Widget
 from qtpy.QtCore import QEvent, QObject, QSize, Qt, QTimer, Signal
+from qtpy.QtGui import QKeySequence
 from qtpy.QtWidgets import (
+    QApplication,
     QComboBox,
     QFileDialog,
     QFormLayout,
@@ -51,13 +53,14 @@ class Choice(ComboBox):
         self.value = next(k for k, v in self.offered.items() if v == value)
 
     def offer(self, offered: Mapping[str, Any], chosen: Any) -> None:
-        """Replace the entries, without announcing a change."""
+        """Replace the entries silently; the first stands in for one gone."""
         self.offered = dict(offered)
         with self.changed.blocked():
             if self.choices != tuple(offered):
                 self.choices = ()
                 self.reset_choices()
-            self.chosen = chosen
+            values = [*offered.values()]
+            self.chosen = chosen if chosen in values else values[0]
 
     def admit(self, value: Any, label: str) -> None:
         """Choose a value, adding it to the list if need be."""
@@ -146,6 +149,33 @@ class Note(QLabel):
         self.setVisible(bool(text))
 
 
+class Table(QTableWidget):
+    """Read-only, with rows one line high. The copy key calls `copy`."""
+
+    def __init__(self, columns: int) -> None:
+        super().__init__(0, columns)
+        self.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
+        self.setSelectionBehavior(QTableWidget.SelectionBehavior.SelectRows)
+        self.setHorizontalScrollMode(QTableWidget.ScrollMode.ScrollPerPixel)
+        self.setWordWrap(False)
+        side: Any = self.verticalHeader()
+        side.hide()
+        side.setMinimumSectionSize(0)
+        side.setDefaultSectionSize(self.fontMetrics().height() + 4)
+        header: Any = self.horizontalHeader()
+        self.header = header
+        header.setStyleSheet('QHeaderView::section { padding: 2px 0 }')
+
+    def copy(self) -> None:
+        """Put the rows on the clipboard, for a spreadsheet."""
+
+    def keyPressEvent(self, event: Any) -> None:
+        if event.matches(QKeySequence.StandardKey.Copy):
+            self.copy()
+        else:
+            super().keyPressEvent(event)
+
+
 def button(text: str, tooltip: str, action: Callable[[], Any]) -> PushButton:
     made = PushButton(text=text, tooltip=wrapped(tooltip))
     made.clicked.connect(action, max_args=0)
@@ -168,18 +198,9 @@ def column(parent: QWidget, *widgets: Any) -> QVBoxLayout:
     return layout
 
 
-def make_compact(table: QTableWidget) -> None:
-    """Make a table read-only, with rows one line high."""
-    table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
-    table.setSelectionBehavior(QTableWidget.SelectionBehavior.SelectRows)
-    table.setHorizontalScrollMode(QTableWidget.ScrollMode.ScrollPerPixel)
-    table.setWordWrap(False)
-    side: Any = table.verticalHeader()
-    side.hide()
-    side.setMinimumSectionSize(0)
-    side.setDefaultSectionSize(table.fontMetrics().height() + 4)
-    header: Any = table.horizontalHeader()
-    header.setStyleSheet('QHeaderView::section { padding: 2px 0 }')
+def copy_text(text: str) -> None:
+    clipboard: Any = QApplication.clipboard()
+    clipboard.setText(text)
 
 
 def wrapped(tooltip: str) -> str:

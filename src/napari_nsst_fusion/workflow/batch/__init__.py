@@ -25,7 +25,8 @@ from ..files import fits_in_memory, fuse_to_file, score_file, with_transforms
 from ..outputs import OutputGuard, PathName
 from ..rule_code import rule_token
 from .folder import BatchFolder, digest
-from .report import summary_of, without_folders
+from .report.paths import without_folders
+from .report.summary import summary_of
 
 FUSED, SKIPPED, FAILED = 'fused', 'skipped', 'failed'
 

@@ -12,11 +12,12 @@ from typing import Any
 
 from ... import io
 from ...errors import FusionError
+from ...io.storage.atomic import write_text
 from ...metrics import table
 from ..cases import Case
 from ..outputs import OutputGuard, check_plain_file
 from ..spreadsheets import Sheet, read_sheet
-from .report import is_report, report_page
+from .report.page import is_report, report_page
 from .rows import COLUMNS, Row, merged, row_of
 
 TABLE_NAME = 'metrics.csv'
@@ -54,7 +55,7 @@ class BatchFolder:
         return _loaded(self._record_path(name))
 
     def save_record(self, name: str, record: dict[str, Any]) -> None:
-        _save(self._record_path(name), json.dumps(record))
+        write_text(self._record_path(name), json.dumps(record))
 
     def add_rows(self, values: Sequence[dict[str, Any]]) -> None:
         """Add to the table, and report on every case that it then holds."""
@@ -62,9 +63,10 @@ class BatchFolder:
         text, rows = merged(self._sheet(), self._written(), new)
         for name, row in zip((v['case'] for v in values), new, strict=True):
             self.save_record(name, self.record(name) | {'row': row})
-        _save(self.path / REPORT_NAME, report_page([*map(self._entry, rows)]))
+        page = report_page([*map(self._entry, rows)])
+        write_text(self.path / REPORT_NAME, page)
         # Without the byte-order mark, Excel garbles accents.
-        _save(self.path / TABLE_NAME, '\ufeff' + text)
+        write_text(self.path / TABLE_NAME, '\ufeff' + text)
 
     def results(self, cases: Sequence[Case]) -> dict[Path, Case | str]:
         """Return each result's case, by its sources; or else only its name."""
@@ -136,8 +138,3 @@ def _loaded(path: Path) -> dict[str, Any]:
         return dict(json.loads(path.read_bytes()))
     except (FileNotFoundError, TypeError, ValueError):
         return {}
-
-
-def _save(path: Path, text: str) -> None:
-    with io.atomic.replacing(path) as temporary:
-        temporary.write_text(text, encoding='utf-8')

@@ -200,8 +200,8 @@ def _relief_by_scene(
 ) -> np.ndarray:
     """Return false relief and step kept together, as (2, scene)."""
     found = []
-    for case in cases or [relief.STANDARD_TISSUES]:
-        trial = _prepared(list(case), fuse, options, steady=False)
+    for case in cases or [list(relief.STANDARD_TISSUES)]:
+        trial = _prepared(case, fuse, options, steady=False)
         tissues = relief.STANDARD_TISSUES
         if cases:
             tissues = relief.tissues_of(trial.sources)

@@ -9,19 +9,18 @@ import numpy as np
 
 from ...fusion.result import FusionResult
 from ...image import SpatialImage
-from ...io.channels import per_channel
+from ...io.channels import default_colours, per_channel
+from ...io.values import display_range
 from ...methods import method_for
-from ...options import Pair
 from ..legend import (
-    NO_DATA,
     ColourBar,
+    as_rgb,
     ramp_bar,
     swatch,
     tint_swatches,
     uptake_bars,
 )
 
-_CHANNEL_COLOURS = ('00FF00', 'FF00FF', '00FFFF', 'FFFF00', 'FF0000', '0000FF')
 _WHITE = np.ones(3)
 
 
@@ -50,13 +49,8 @@ class Look(NamedTuple):
 
     def rgb(self, plane: np.ndarray) -> np.ndarray:
         low, high = self.ranges.T
-        levels = (plane[..., : len(low)].astype(np.float32) - low) / (
-            high - low
-        )
-        missing = np.isnan(levels).all(axis=-1, keepdims=True)
-        rgb = np.nan_to_num(levels).clip(0, 1) @ self.colours
-        rgb = np.where(missing, NO_DATA, rgb.clip(0, 1) * 255)
-        return rgb.round().astype(np.uint8)
+        samples = plane[..., : len(low)].astype(np.float32)
+        return as_rgb((samples - low) / (high - low), self.colours)
 
 
 def look_of(
@@ -66,7 +60,8 @@ def look_of(
     quantitative: bool,
 ) -> Look:
     """Return how to show an image; `planes` give channels their ranges."""
-    whole = image.metadata.get('value_range') or _extremes(planes, slice(3))
+    without_alpha = (plane[..., :3] for plane in planes)
+    whole = image.metadata.get('value_range') or display_range(without_alpha)
     if image.is_colour:
         is_8_bit = image.data.dtype == np.uint8
         return Look(np.array([(0, 255) if is_8_bit else whole] * 3), np.eye(3))
@@ -76,21 +71,17 @@ def look_of(
     if quantitative and stated:
         ranges = stated if channel is None else [stated[channel]]
     elif quantitative and image.length('c') > 1:
-        ranges = [_extremes(planes, slice(c, c + 1)) for c in range(count)]
+        ranges = [
+            display_range(plane[..., c] for plane in planes)
+            for c in range(count)
+        ]
     if count == 1:
         return Look(np.array(ranges, float), _WHITE[None])
     codes = per_channel(image, 'channel_colours')
     if len(set(filter(None, codes))) < count:
-        codes = np.resize(_CHANNEL_COLOURS, count).tolist()
+        codes = default_colours(count)
     colours = np.array([[*bytes.fromhex(code)] for code in codes]) / 255
     return Look(np.array(ranges, float), colours)
-
-
-def _extremes(planes: Sequence[np.ndarray], samples: slice) -> Pair:
-    values = np.concatenate([plane[..., samples].ravel() for plane in planes])
-    values = values[np.isfinite(values)]
-    low, high = (values.min(), values.max()) if values.size else (0, 1)
-    return float(low), float(high if high > low else low + 1)
 
 
 def source_key(result: FusionResult, index: int, name: str) -> Key | None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ....errors import FusionError
 from ....image import Array
+from ....io.values import display_range
 from ....lazy.execution import compute
 from ....methods.colour import luma
 from ....transform import nsst
@@ -70,6 +71,5 @@ def decompose(plane: Array, directions: Sequence[int], part: str) -> Bands:
     shown[0] = found.lowpass
     peaks = [float(np.quantile(abs(band), 0.998)) or 1.0 for band in shown]
     limits = [(0.0 if part == 'Magnitude' else -peak, peak) for peak in peaks]
-    low, high = float(shown[0].min()), float(shown[0].max())
-    limits[0] = low, high if high > low else low + max(abs(low), 1.0)
+    limits[0] = display_range([found.lowpass])
     return Bands(plane, coefficients, names, part, shown, limits)

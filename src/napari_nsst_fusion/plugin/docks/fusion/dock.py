@@ -29,16 +29,14 @@ from .preview import Preview
 from .run_bar import RunBar
 from .settings import IncompleteError, Settings
 from .slices import Slice
-from .tools import (
-    BatchTool,
-    FigureTool,
-    MapTool,
-    RecipeTool,
-    ReopenTool,
-    SaveTool,
-    TransformTool,
-    Workbench,
-)
+from .tools.base import Workbench
+from .tools.batches import BatchTool
+from .tools.figures import FigureTool
+from .tools.maps import MapTool
+from .tools.recipes import RecipeTool
+from .tools.reopening import ReopenTool
+from .tools.saving import SaveTool
+from .tools.transforms import TransformTool
 
 _MAX_LISTED = 3
 #: With no pause, Qt may take two steps before it draws or takes any input.

@@ -8,11 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from napari.layers import Labels, Shapes
+from napari.layers import Labels
 from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QHBoxLayout, QSplitter
 
 from ....errors import FusionError
+from ....io.storage.atomic import write_text
 from ....metrics import METRICS, Scores
 from ....workflow.comparison import ITSELF
 from ...qt.plotting import COLOURS
@@ -142,12 +143,9 @@ class MetricsDock(WatchingDock):
         self.picker.open()
 
     def export(self, path: str | Path) -> None:
-        from ....io.storage.atomic import replacing
-
         try:
-            with replacing(path) as temporary:
-                # Without the byte-order mark, Excel garbles accents.
-                temporary.write_text(self.table.exported(), 'utf-8-sig')
+            # Without the byte-order mark, Excel garbles accents.
+            write_text(path, '\ufeff' + self.table.exported())
         except (FusionError, OSError) as error:
             self.status.say(one_sentence(error), problem=True)
         else:
@@ -234,26 +232,21 @@ class MetricsDock(WatchingDock):
         self._advance()
 
     def _offer_regions(self) -> None:
-        regions = [
-            layer
-            for layer in self.viewer.layers
-            if isinstance(layer, Labels | Shapes)
-        ]
+        regions = self.region_layers()
         chosen = self.region.chosen
-        if chosen is not None and chosen not in regions:
+        if chosen is not None and chosen not in regions.values():
             chosen = None
             self._rescore_all()
         drawn = [
             layer
-            for layer in (*regions, chosen)
+            for layer in (*regions.values(), chosen)
             if isinstance(layer, Labels)
             and (layer is chosen or 'recipe' not in layer.metadata)
         ]
         if (outlines := drawn[-1] if drawn else None) is not self._outlines:
             self._outlines = outlines
             self._rescore_all()
-        named = {layer.name: layer for layer in regions}
-        self.region.offer({_EVERYWHERE: None} | named, chosen)
+        self.region.offer({_EVERYWHERE: None} | regions, chosen)
 
     def _next_job(self) -> tuple[Run, str] | None:
         """Return the first thing that lacks scores; the table comes first."""

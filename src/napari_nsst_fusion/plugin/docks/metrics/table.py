@@ -8,16 +8,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from qtpy.QtCore import Qt
-from qtpy.QtGui import QColor, QKeySequence
+from qtpy.QtGui import QColor
 from qtpy.QtWidgets import (
-    QApplication,
-    QTableWidget,
     QTableWidgetItem,
 )
 
 from ....metrics import METRICS, Scores, table
 from ....metrics.catalogue import CHECKS, FINDINGS
-from ...qt.widgets import make_compact, wrapped
+from ...qt.widgets import Table, copy_text, wrapped
 
 _LABEL_HELP = {
     'layer': 'The layer that is scored. Pixel mean, pixel maximum and '
@@ -55,29 +53,26 @@ class _Cell(QTableWidgetItem):
         return self.data(_ORDER) < other.data(_ORDER)
 
 
-class ScoreTable(QTableWidget):
+class ScoreTable(Table):
     """Sorts numbers as numbers, which magicgui's table does not."""
 
     def __init__(self) -> None:
-        super().__init__(0, len(COLUMNS))
+        super().__init__(len(COLUMNS))
         self.rows: Sequence[Row] = ()
         #: Columns that are added to every row of an export.
         self.context: dict[str, Any] = {}
         for column, key in enumerate(COLUMNS):
             self.setHorizontalHeaderItem(column, _heading(key))
         self.setMinimumSize(200, 70)
-        make_compact(self)
-        header: Any = self.horizontalHeader()
-        header.setMaximumSectionSize(_MAX_COLUMN_WIDTH)
-        header.setStretchLastSection(True)
-        header.setSortIndicator(-1, Qt.SortOrder.DescendingOrder)
-        header.sortIndicatorChanged.connect(self._fit_columns)
+        self.header.setMaximumSectionSize(_MAX_COLUMN_WIDTH)
+        self.header.setStretchLastSection(True)
+        self.header.setSortIndicator(-1, Qt.SortOrder.DescendingOrder)
+        self.header.sortIndicatorChanged.connect(self._fit_columns)
 
     def _fit_columns(self, *_: Any) -> None:
         """Leave room for a sort arrow in one column; Qt would in all."""
-        header: Any = self.horizontalHeader()
         for column, key in enumerate(COLUMNS):
-            if key in _SCORES and column != header.sortIndicatorSection():
+            if key in _SCORES and column != self.header.sortIndicatorSection():
                 texts = _SCORES[key].label, '888.88'
                 width = max(map(self.fontMetrics().horizontalAdvance, texts))
                 self.setColumnWidth(column, width + 10)
@@ -119,14 +114,7 @@ class ScoreTable(QTableWidget):
         return table.to_csv(entries, delimiter)
 
     def copy(self) -> None:
-        clipboard: Any = QApplication.clipboard()
-        clipboard.setText(self.exported('\t', selected=True))
-
-    def keyPressEvent(self, event: Any) -> None:
-        if event.matches(QKeySequence.StandardKey.Copy):
-            self.copy()
-        else:
-            super().keyPressEvent(event)
+        copy_text(self.exported('\t', selected=True))
 
 
 def _heading(key: str) -> QTableWidgetItem:

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from magicgui.widgets import CheckBox
-from napari.layers import Labels, Shapes
 from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QDockWidget, QGridLayout, QMainWindow, QWidget
 
@@ -145,7 +144,8 @@ class ReadingDock(WatchingDock):
             for each in self.viewer.layers
         )
         self.bars.show_bars([] if is_covered else self._bars, layer)
-        self._offer_regions()
+        regions = {_NO_REGION: None} | self.region_layers()
+        self.region.offer(regions, self.region.chosen)
         is_volume = readout and len(readout.image.spatial_axes) == 3
         self.linked.enabled = bool(is_volume)
         self._show_planes(readout if is_volume and self.linked.value else None)
@@ -203,16 +203,6 @@ class ReadingDock(WatchingDock):
     def _on_bars(self, bars: list[Any]) -> None:
         self._bars = bars
         self.refresh_soon()
-
-    def _offer_regions(self) -> None:
-        named = {
-            layer.name: layer
-            for layer in self.viewer.layers
-            if isinstance(layer, Labels | Shapes)
-        }
-        chosen = self.region.chosen
-        chosen = chosen if chosen in named.values() else None
-        self.region.offer({_NO_REGION: None} | named, chosen)
 
     def _measure(self) -> None:
         readout, region = self.readout, self.region.chosen

@@ -6,15 +6,15 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from napari.layers import Labels
-from qtpy.QtGui import QKeySequence
-from qtpy.QtWidgets import QApplication, QTableWidget, QTableWidgetItem
+from qtpy.QtWidgets import QTableWidgetItem
 
+from ....geometry.orientation import at_frame
 from ....image import MILLIMETRES_PER_UNIT, SpatialImage
 from ....metrics.table import to_csv
-from ....workflow.measuring import Original, Peak, RegionValues, at_frame
+from ....workflow.measuring import Original, Peak, RegionValues
 from ...layers.conversion import snapshots
 from ...layers.readout import Readout, number
-from ...qt.widgets import make_compact
+from ...qt.widgets import Table, copy_text
 from ..metrics.regions import shapes_mask
 
 _COLUMNS = ('Label', 'Source', 'Max', 'Mean', 'Units', 'Size')
@@ -75,15 +75,14 @@ def _entries(row: Measured) -> tuple[Any, ...]:
     return str(label), source.image.name, *numbers, source.units, size
 
 
-class RegionTable(QTableWidget):
+class RegionTable(Table):
     """Keeps its text; magicgui's table would parse names and pad numbers."""
 
     def __init__(self) -> None:
-        super().__init__(0, len(_COLUMNS))
+        super().__init__(len(_COLUMNS))
         self.rows: list[Measured] = []
         self.setHorizontalHeaderLabels(_COLUMNS)
         self.setMinimumSize(200, 60)
-        make_compact(self)
 
     @property
     def cells(self) -> list[list[str]]:
@@ -100,13 +99,9 @@ class RegionTable(QTableWidget):
                 self.setItem(row, column, QTableWidgetItem(text))
         self.resizeColumnsToContents()
 
-    def keyPressEvent(self, event: Any) -> None:
-        if event.matches(QKeySequence.StandardKey.Copy):
-            entries = [
-                dict(zip(_COLUMNS, _entries(row), strict=True))
-                for row in self.rows
-            ]
-            clipboard: Any = QApplication.clipboard()
-            clipboard.setText(to_csv(entries, '\t'))
-        else:
-            super().keyPressEvent(event)
+    def copy(self) -> None:
+        rows = [
+            dict(zip(_COLUMNS, _entries(row), strict=True))
+            for row in self.rows
+        ]
+        copy_text(to_csv(rows, '\t'))

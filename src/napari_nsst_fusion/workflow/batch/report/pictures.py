@@ -13,7 +13,7 @@ from PIL import Image
 from ....geometry.sections import Section, cut, normals_of, sections_through
 from ....image import SpatialImage
 from ....methods.colour import luma
-from ...legend import NO_DATA
+from ...legend import as_rgb
 
 #: Pixels along the longest side of a volume; a lone plane gets twice as many.
 _SIDE = 240
@@ -121,8 +121,7 @@ def _under(plane: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 
 def _jpeg(plane: np.ndarray) -> str:
-    levels = np.where(np.isnan(plane), NO_DATA, plane.clip(0, 1) * 255)
-    Image.fromarray(levels.round().astype(np.uint8)).save(
-        file := BytesIO(), 'JPEG', quality=80, subsampling=0
-    )
+    colours = np.eye(3) if plane.shape[-1] == 3 else np.ones((1, 3))
+    picture = Image.fromarray(as_rgb(plane, colours))
+    picture.save(file := BytesIO(), 'JPEG', quality=80, subsampling=0)
     return base64.b64encode(file.getvalue()).decode()

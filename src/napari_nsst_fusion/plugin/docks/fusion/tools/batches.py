@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextvars import copy_context
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from magicgui.widgets import CheckBox, LineEdit, TextEdit
 from qtpy.QtCore import QUrl
@@ -15,12 +15,12 @@ from qtpy.QtWidgets import QFileDialog
 from .....errors import FusionError
 from .....lazy.execution import execution, report
 from .....recipe import Recipe
+from .....workflow.batch import Outcome, run_batch, tally
+from .....workflow.batch.folder import REPORT_NAME
+from .....workflow.patterns import cases_from
 from ....qt.widgets import Fold, ask_path, button, side_by_side, wrapped
 from ..settings import IncompleteError
 from .base import Workbench, reported
-
-if TYPE_CHECKING:
-    from .....workflow.batch import Outcome
 
 
 class BatchTool:
@@ -49,31 +49,18 @@ class BatchTool:
                 'Otherwise those that are up to date are skipped.'
             ),
         )
+        table = button('CSV of cases…', 'Choose a list.', self.ask_table)
+        folder = button('Folder…', 'For the results.', self.ask_folder)
+        run = button(
+            'Run batch', 'Fuse every case with the settings above.', self.run
+        )
+        show = button('Open report', 'In a browser.', self.open_report)
         self.fold = Fold('Batch')
-        for label, widget in (
-            ('', self.cases),
-            ('Results in', self.folder),
-            (
-                '',
-                side_by_side(
-                    button('CSV of cases…', 'Choose a list.', self.ask_table),
-                    button('Folder…', 'For the results.', self.ask_folder),
-                ),
-            ),
-            ('', self.overwrite),
-            (
-                '',
-                side_by_side(
-                    button(
-                        'Run batch',
-                        'Fuse every case with the settings above.',
-                        self.run,
-                    ),
-                    button('Open report', 'In a browser.', self.open_report),
-                ),
-            ),
-        ):
-            self.fold.form.add(label, widget)
+        self.fold.form.add('', self.cases)
+        self.fold.form.add('Results in', self.folder)
+        self.fold.form.add('', side_by_side(table, folder))
+        self.fold.form.add('', self.overwrite)
+        self.fold.form.add('', side_by_side(run, show))
         self.settings.add_fold(self.fold)
 
     def ask_table(self) -> None:
@@ -105,8 +92,6 @@ class BatchTool:
 
     @reported
     def open_report(self) -> None:
-        from .....workflow.batch.folder import REPORT_NAME
-
         if not (path := self._folder() / REPORT_NAME).is_file():
             raise FusionError('That folder has no report; run the batch.')
         QDesktopServices.openUrl(QUrl.fromLocalFile(str(path)))
@@ -126,8 +111,6 @@ class BatchTool:
         return recipe.replace(accept_patients=False, accept_frames=False)
 
     def _on_done(self, outcomes: list[Outcome]) -> None:
-        from .....workflow.batch import tally
-
         said = tally(outcomes)
         if warned := sum(bool(outcome.notes) for outcome in outcomes):
             said += f'; {warned} with warnings'
@@ -146,9 +129,6 @@ def _unquoted(text: str) -> str:
 def _run(
     typed: list[str], folder: Path, recipe: Recipe, **options: Any
 ) -> list[Outcome]:
-    from .....workflow.batch import run_batch
-    from .....workflow.patterns import cases_from
-
     cases = cases_from(typed)
     done: list[Outcome] = []
     outer = copy_context()

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from .....fusion.result import FusionResult
+from .....workflow.figures.figure import figure, save_figure
 from ....layers.conversion import FUSION_KEY, snapshots
 from ....layers.readout import Readout
 from ....qt.widgets import Choice, button
 from ....writer import as_one_image
 from .base import Workbench, reported
-from .saving import chosen_result, save_as
+from .saving import chosen_result
 
 _FILE_KINDS = 'Figures (*.pdf *.png *.svg)'
 _LAYOUTS: dict[str, dict[str, Any]] = {
@@ -54,11 +55,6 @@ class FigureTool:
             options['point'] = (result.image.affine @ (*index, 1))[:3]
 
         def write(path: Path, overwrite: bool) -> None:
-            # Loaded here, it does not slow the opening of the dock.
-            from .....workflow.figures import figure as drawing
+            save_figure(figure(result, **options), path, overwrite=overwrite)
 
-            drawing.check_figure_name(path)
-            page = drawing.figure(result, **options)
-            drawing.save_figure(page, path, overwrite=overwrite)
-
-        save_as(self.bench, 'Figure', _FILE_KINDS, ('figure', '.pdf'), write)
+        self.bench.save_as('Figure', _FILE_KINDS, 'figure.pdf', write)

@@ -67,10 +67,7 @@ class MapTool:
         if event is None or event.type == 'inserted':
             known = self.map.offered.values()
             chosen = next((m for m in maps.values() if m not in known), chosen)
-        self.map.offer(
-            {'(choose) ': None} | maps,
-            chosen if chosen in maps.values() else None,
-        )
+        self.map.offer({'(choose) ': None} | maps, chosen)
         self.settings.options.output.form.show_row(self._row, bool(maps))
 
     def _on_applied(self, layer: LayerData) -> None:

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
-
-from qtpy.QtWidgets import QApplication
+from pathlib import Path
 
 from .....errors import FusionError
 from .....fusion.matching import matched, tied_to
 from .....io.storage.atomic import replacing
 from .....recipe import Recipe
 from ....layers.conversion import Snapshot
-from ....layers.job import Job
-from ....qt.widgets import ask_path, button, side_by_side
+from ....qt.widgets import ask_path, button, copy_text, side_by_side
 from ..script import as_python, is_as_read
 from .base import Workbench, reported
 
@@ -63,13 +60,12 @@ class RecipeTool:
     @reported
     def save(self) -> None:
         job = self.settings.session.resolved(self.settings.job())
-        if path := ask_path(
-            self.settings, 'Save recipe', _FILE_KINDS, 'recipe.json'
-        ):
-            self.bench.run(
-                partial(_save, path, job),
-                lambda _: self.bench.say('Saved the recipe.'),
-            )
+
+        def write(path: Path, overwrite: bool) -> None:
+            with replacing(path, overwrite=overwrite) as temporary:
+                tied_to(job.recipe, job.images).save(temporary)
+
+        self.bench.save_as('Save recipe', _FILE_KINDS, 'recipe.json', write)
 
     @reported
     def copy_python(self) -> None:
@@ -79,8 +75,7 @@ class RecipeTool:
             **self.settings.maps,
             to_disk=self.settings.goes_to_disk(self.settings.size_of(job)),
         )
-        clipboard: Any = QApplication.clipboard()
-        clipboard.setText(script)
+        copy_text(script)
         self.bench.say(
             'Copied a script that reads the files.'
             if is_as_read(job)
@@ -89,7 +84,8 @@ class RecipeTool:
 
     def _apply(self, stored: Recipe) -> None:
         # Another patient's ranges and registration are wrong for this one.
-        recipe, sources = stored.for_other_sources(), self._sources()
+        recipe = stored.for_other_sources()
+        sources = self.settings.sources.snapshots()
         images = [source.image for source in sources]
         self.bench.run(
             partial(matched, recipe, images), partial(self._show, sources)
@@ -97,15 +93,6 @@ class RecipeTool:
 
     @reported
     def _show(self, sources: tuple[Snapshot, ...], recipe: Recipe) -> None:
-        if sources is not self._sources():
+        if sources is not self.settings.sources.snapshots():
             raise FusionError('The sources changed; load the recipe again.')
         self.settings.apply(recipe)
-
-    def _sources(self) -> tuple[Snapshot, ...]:
-        return self.settings.sources.snapshots()
-
-
-def _save(path: str, job: Job) -> None:
-    recipe = tied_to(job.recipe, job.images)
-    with replacing(path) as temporary:
-        recipe.save(temporary)

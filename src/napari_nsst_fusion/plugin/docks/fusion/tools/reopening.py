@@ -11,7 +11,7 @@ from napari.layers import Layer
 
 from ..... import io
 from .....io.formats import DICOM
-from ....layers.conversion import LayerData, Snapshot
+from ....layers.conversion import LayerData, Snapshot, finest_level
 from ....qt.widgets import button, side_by_side
 from ....reader import read_layers
 from .base import Workbench
@@ -91,15 +91,13 @@ def _reopen(source: Snapshot) -> tuple[list[LayerData], int | None]:
     # Of slices that were opened as a stack, napari remembers only the first.
     kind = io.format_of(path)
     in_slices = kind is not None and (kind is DICOM or kind.is_stackable)
-    if path.is_file() and in_slices and sum(map(_size, layers)) < size:
+    if path.is_file() and in_slices and sum(_sizes(layers)) < size:
         layers = read_layers(str(path.parent))
     # One layer may have held all the channels.
-    if sum(map(_size, layers)) == size:
+    if sum(sizes := _sizes(layers)) == size:
         return layers, 0
-    alike = [i for i, layer in enumerate(layers) if _size(layer) == size]
-    return layers, alike[0] if len(alike) == 1 else None
+    return layers, sizes.index(size) if sizes.count(size) == 1 else None
 
 
-def _size(layer: LayerData) -> int:
-    data, keywords, _ = layer
-    return (data[0] if keywords.get('multiscale') else data).size
+def _sizes(layers: list[LayerData]) -> list[int]:
+    return [finest_level(layer).size for layer in layers]

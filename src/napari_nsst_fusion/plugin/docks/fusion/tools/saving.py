@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from ..... import io
 from .....errors import FusionError
-from .....io.faults import collected_losses
 from .....io.formats.registry import FORMATS, WRITE_SUFFIXES
-from .....workflow.outputs import OutputGuard
 from ....layers.conversion import CHANNEL_KEY, snapshots
 from ....layers.readout import is_result
-from ....qt.widgets import ask_path, button
+from ....qt.widgets import button
 from ....writer import as_one_image
 from .base import Workbench, reported
 
@@ -39,34 +36,7 @@ class SaveTool:
         def write(path: Path, overwrite: bool) -> None:
             io.write(path, as_one_image(taken), overwrite=overwrite)
 
-        save_as(self.bench, 'Save', _kinds(), ('fused', ending), write)
-
-
-def save_as(
-    bench: Workbench,
-    title: str,
-    kinds: str,
-    suggestion: tuple[str, str],
-    write: Callable[[Path, bool], None],
-) -> None:
-    """Ask for a file, and `write(path, overwrite)` off the GUI thread.
-
-    The `suggestion` is a stem and an ending, which a name without one gets.
-    """
-    if not (name := ask_path(bench.window, title, kinds, ''.join(suggestion))):
-        return
-    # The dialog has asked before replacing only the name as it was typed.
-    is_as_typed = bool(Path(name).suffix)
-    path = Path(name if is_as_typed else name + suggestion[1])
-    opened = _opened_files(bench.window.viewer.layers)
-
-    def work() -> str:
-        OutputGuard(opened).claim(path)
-        with collected_losses() as losses:
-            write(path, is_as_typed)
-        return ' '.join([f'Saved {path.name}.', *losses])
-
-    bench.run(work, bench.say)
+        self.bench.save_as('Save', _kinds(), f'fused{ending}', write)
 
 
 def chosen_result(layers: Any) -> list[Any]:
@@ -77,15 +47,6 @@ def chosen_result(layers: Any) -> list[Any]:
     selected = [each for each in results if each in layers.selection]
     chosen = (selected or [r for r in results if r.visible] or results)[-1]
     return [each for each in results if _whole(each) == _whole(chosen)]
-
-
-def _opened_files(layers: Any) -> list[str]:
-    return [
-        file
-        for layer in layers
-        if 'recipe' not in layer.metadata
-        and (file := layer.metadata.get('path') or layer.source.path)
-    ]
 
 
 def _whole(layer: Any) -> object:

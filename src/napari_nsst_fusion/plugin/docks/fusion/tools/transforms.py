@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from magicgui.widgets import LineEdit
 
+from ..... import geometry
 from .....errors import FusionError
 from .....geometry.transforms import Transform, converted, world_between
+from .....io.storage.atomic import replacing
 from .....options import OPTIONS, Matrix
 from ....layers.conversion import PLACEMENT_KEY, Snapshot
 from ....layers.job import Job
@@ -78,13 +81,12 @@ class TransformTool:
         row, rows = self._row(), self.settings.sources.filled
         job = self.settings.session.resolved(self.settings.job())
         matrix = _between_files([r.layer for r in rows], job, rows.index(row))
-        if path := ask_path(
-            self.settings, 'Export transform', _FILE_KINDS, 'moved.tfm'
-        ):
-            self.bench.run(
-                partial(_export_transform, path, matrix),
-                lambda _: self.bench.say('Saved the transform.'),
-            )
+
+        def write(path: Path, overwrite: bool) -> None:
+            with replacing(path, overwrite=overwrite) as temporary:
+                geometry.write_transform(temporary, matrix)
+
+        self.bench.save_as('Export transform', _FILE_KINDS, 'moved.tfm', write)
 
     @reported
     def clear(self) -> None:
@@ -113,33 +115,22 @@ class TransformTool:
         row = self._row()
         layer = row.layer
 
+        def load() -> Matrix:
+            matrix = geometry.read_transform(path)
+            return OPTIONS['transforms'].checked('transform', [matrix])[0]
+
         def on_loaded(matrix: Matrix) -> None:
             if row.layer is layer:
                 use(matrix)
 
         if path := ask_path(self.settings, 'Import transform', _FILE_KINDS):
-            work = partial(_import_transform, path)
-            self.bench.run(work, on_loaded)
+            self.bench.run(load, on_loaded)
 
     def _row(self) -> Any:
         if len(self.settings.sources.filled) < 2:
             raise FusionError('A transform needs two sources; choose them.')
         self.offer_sources()
         return self.source.chosen
-
-
-def _import_transform(path: str) -> Matrix:
-    from .....geometry import read_transform
-
-    return OPTIONS['transforms'].checked('transform', [read_transform(path)])[
-        0
-    ]
-
-
-def _export_transform(path: str, matrix: np.ndarray) -> None:
-    from .....geometry import write_transform
-
-    write_transform(path, matrix)
 
 
 def _between_files(layers: Sequence[Any], job: Job, index: int) -> np.ndarray:
