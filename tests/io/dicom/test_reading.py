@@ -7,6 +7,7 @@ import pydicom
 import pytest
 from pydicom import Dataset, uid
 
+import napari_nsst_fusion as nf
 from napari_nsst_fusion import FusionError
 from napari_nsst_fusion.io.formats import dicom
 from napari_nsst_fusion.io.formats.dicom.reading import SkippedSeriesWarning
@@ -495,3 +496,14 @@ def test_video_is_refused_when_opened(save_slice):
     ds.save_as(path)
     with pytest.raises(FusionError, match='MPEG2.*export it uncompressed'):
         dicom.read(path)
+
+
+@pytest.mark.parametrize(('thickness', 'units'), [(None, 'plane'), (3, 'mm')])
+def test_unplaced_slices_have_heights_only_with_a_thickness(
+    save_series, thickness, units
+):
+    folder = save_series(
+        [1, 2, 3], ImagePositionPatient=None, SliceThickness=thickness
+    )
+    fused = nf.fuse_images(nf.read(folder), preset='focus', height_map=True)
+    assert fused.height_map.metadata['value_units'] == units

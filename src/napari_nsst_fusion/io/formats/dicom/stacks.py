@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ class Layout:
     planes: np.ndarray
     affine: np.ndarray | None
     frame_axis: str = 'q'
-    metadata: dict[str, float] = field(default_factory=dict)
+    metadata: dict[str, Any] = field(default_factory=dict)
 
 
 def lay_out(stack: list[Slice], label: str) -> Layout:
@@ -128,7 +129,10 @@ def _without_geometry(stack: list[Slice]) -> Layout:
         steps = [first.thickness or 1, *first.spacing, 1]
         affine = np.eye(4)[:, [2, 1, 0, 3]] * steps
     if first.stack_axis == 'z' or first.file.frame_count == 1:
-        return Layout([stack], np.arange(len(stack), dtype=float), affine)
+        planes = np.arange(len(stack), dtype=float)
+        is_guess = first.spacing and len(stack) > 1 and not first.thickness
+        metadata = {'z_step_assumed': True} if is_guess else {}
+        return Layout([stack], planes, affine, metadata=metadata)
     return Layout(
         [[one] for one in stack], np.zeros(1), affine, first.stack_axis
     )
