@@ -26,7 +26,7 @@ def run(args: Namespace) -> None:
     cases = _cases(args, [*results.values(), *filter(None, [masks])])
     _check_outputs(args, cases)
     if not args.quiet:
-        example = ' + '.join(str(own.path) for own in cases[0].sources)
+        example = ' + '.join(str(source.path) for source in cases[0].sources)
         say(f'case 1 of {len(cases)} is {cases[0]}: {example}')
     scoring = Scoring(
         list(dict.fromkeys(args.metrics)),

@@ -90,9 +90,9 @@ def finest_voxels(
     finer = np.eye(4)
     for source, transform in zip(sources, transforms, strict=True):
         matrix = index_map(source, reference, transform)
-        own = np.linalg.inv(matrix)[: len(source.spatial_axes)]
+        to_source = np.linalg.inv(matrix)[: len(source.spatial_axes)]
         for axis in range(len(reference.spatial_axes)):
-            voxels = np.linalg.norm(own[:, axis])
+            voxels = np.linalg.norm(to_source[:, axis])
             if voxels * finer[axis, axis] > TIE:
                 finer[axis, [axis, 3]] = 1 / voxels, matrix[axis, 3]
     return finer

@@ -106,8 +106,8 @@ def _by_index(
     # The first image's stand-in affine, with its columns in x, y, z order.
     world = first.affine @ index_affine(first.axes).T
     for index, image in enumerate(images):
-        own = _trimmed(to_world_axes(image).spatial_shape)
-        if own != shape and not moved[index]:
+        its_shape = _trimmed(to_world_axes(image).spatial_shape)
+        if its_shape != shape and not moved[index]:
             raise FusionError(
                 f'{labels[anchor]} has shape {_shown(first)} and '
                 f'{labels[index]} has {_shown(image)}, with no '

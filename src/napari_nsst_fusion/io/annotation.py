@@ -78,15 +78,17 @@ def restored(image: SpatialImage, note: dict[str, Any]) -> SpatialImage:
     A program that cropped or recalibrated the image may have copied the note
     unchanged, so the note's affine is used only if it agrees with the fields.
     """
-    own = {k: v for k, v in image.metadata.items() if v is not None}
-    found, image = image, replace(image, metadata=metadata_in(note) | own)
+    stated = {k: v for k, v in image.metadata.items() if v is not None}
+    found, image = image, replace(image, metadata=metadata_in(note) | stated)
     # Without the note's affine, its world does not apply either.
     of_affine = {
-        key: own.get(key) for key in UNSTATED_Z_STEP if key in image.metadata
+        key: stated.get(key)
+        for key in UNSTATED_Z_STEP
+        if key in image.metadata
     }
     without_affine = replace(
         image,
-        metadata=image.metadata | of_affine | {'space': own.get('space')},
+        metadata=image.metadata | of_affine | {'space': stated.get('space')},
     )
     if (note.get('axes'), note.get('shape')) != (image.axes, [*image.shape]):
         return without_affine

@@ -62,11 +62,11 @@ def turned_like(frame: SpatialImage, first: SpatialImage) -> SpatialImage:
     A camera that points down tags its frames at random. But a frame may also
     have been turned by an editor, so the pixels decide.
     """
-    own, wanted = (i.metadata.get('orientation') or 1 for i in (frame, first))
-    if own == wanted or frame.has_geometry:
+    tag, wanted = (i.metadata.get('orientation') or 1 for i in (frame, first))
+    if tag == wanted or frame.has_geometry:
         return frame
     stored = upright(
-        frame.data, frame.axes, _INVERSE_ORIENTATION.get(own, own)
+        frame.data, frame.axes, _INVERSE_ORIENTATION.get(tag, tag)
     )
     turned = replace(frame, data=upright(stored, frame.axes, wanted))
     best = max(frame, turned, key=lambda image: _likeness(image, first))

@@ -92,7 +92,7 @@ def _with_surroundings(
 
     labels, _ = ndimage.label(mask)
     for number, tight in enumerate(ndimage.find_objects(labels), 1):
-        corner = [max(own.start - _REACH - 1, 0) for own in tight]
+        corner = [max(part.start - _REACH - 1, 0) for part in tight]
         box = tuple(map(slice, corner, (s.stop + _REACH + 1 for s in tight)))
         inside = (labels[box] == number) & tissue[box]
         if inside.sum() < _LEAST_VOXELS:
@@ -101,7 +101,9 @@ def _with_surroundings(
         around &= tissue[box] & ~ndimage.binary_dilation(mask[box])
         if around.any():
             first, second = (
-                np.ravel_multi_index((np.argwhere(own) + corner).T, mask.shape)
-                for own in (inside, around)
+                np.ravel_multi_index(
+                    (np.argwhere(part) + corner).T, mask.shape
+                )
+                for part in (inside, around)
             )
             yield first, second

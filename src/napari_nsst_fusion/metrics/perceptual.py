@@ -77,13 +77,13 @@ def add_vif(grey: np.ndarray, counted: np.ndarray, sums: np.ndarray) -> None:
             counted = _centres(counted, taps)[::2, ::2]
         fused = _Windows.of(planes[-1], taps)
         whole = _centres(counted, taps) & ~np.isnan(fused.mean)
-        for plane, own in zip(planes, sums, strict=False):
+        for plane, totals in zip(planes, sums, strict=False):
             source = _Windows.of(plane, taps)
             shared = source.covariance(fused)[whole].clip(0)
             sent = source.variance[whole]
             signal = shared * shared / sent.clip(ROUNDING**2)
             noise = (fused.variance[whole] - signal).clip(0) + _VISUAL_NOISE
-            own += (
+            totals += (
                 len(sent),
                 np.log1p(sent / _VISUAL_NOISE).sum(),
                 np.log1p(signal / noise).sum(),
@@ -107,12 +107,12 @@ def add_ms_ssim(
         fused = _Windows.of(planes[-1], taps)
         whole = ~np.isnan(fused.mean)
         weights = _centres(share, taps)[whole]
-        for plane, own in zip(planes, sums, strict=False):
+        for plane, totals in zip(planes, sums, strict=False):
             source = _Windows.of(plane, taps)
             similarity = source.structure(fused, SSIM_CONSTANTS[1])
             if scale == len(MS_SSIM_EXPONENTS) - 1:
                 similarity *= source.luminance(fused, SSIM_CONSTANTS[0])
-            own[scale] += weights.sum(), (weights * similarity[whole]).sum()
+            totals[scale] += weights.sum(), (weights * similarity[whole]).sum()
 
 
 def add_qy(grey: np.ndarray, counted: np.ndarray, sums: np.ndarray) -> None:

@@ -107,8 +107,8 @@ def _channel_layers(
         channel = replace(
             channel_of(image, index), name=f'{image.name} {name}'
         )
-        own = [channel_of(level, index).data for level in levels]
-        layers += source_layers(channel, own)
+        pyramid = [channel_of(level, index).data for level in levels]
+        layers += source_layers(channel, pyramid)
         _, keywords, kind = layers[-1]
         keywords['metadata'][CHANNEL_KEY] = whole, name
         if count == 1 or kind != 'image' or image.is_colour:

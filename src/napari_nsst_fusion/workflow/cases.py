@@ -53,8 +53,8 @@ class Case:
 
     @property
     def inputs(self) -> list[Path]:
-        own = (path for s in self.sources for path in (s.path, s.transform))
-        return [path for path in (*own, self.table) if path]
+        paths = (path for s in self.sources for path in (s.path, s.transform))
+        return [path for path in (*paths, self.table) if path]
 
     def read(self) -> list[SpatialImage]:
         """Open the sources."""

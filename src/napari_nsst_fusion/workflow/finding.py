@@ -15,7 +15,7 @@ from ..errors import FusionError
 from ..fusion.matching import place_digest, scan_digests
 from ..image import SpatialImage
 from ..io.formats import DICOM
-from ..io.formats.dicom.finding import is_dicom
+from ..io.formats.dicom.recognising import is_dicom
 from ..io.formats.dicom.suv import can_convert_to_suv, to_suv
 from ..io.formats.registry import format_by_name
 from ..lazy.execution import report

@@ -93,9 +93,9 @@ def tint_swatches(recipe: Recipe) -> dict[int, ColourBar]:
     )
     grey = np.full(1, _SWATCH_LEVEL)
     return {
-        index: swatch(painted(grey, MOST_CHROMA * np.array(own)[:, None])[0])
-        for index, own in enumerate(directions)
-        if own and not recipe.grey and 'tints' in method_for(recipe).options
+        index: swatch(painted(grey, MOST_CHROMA * np.array(hue)[:, None])[0])
+        for index, hue in enumerate(directions)
+        if hue and not recipe.grey and 'tints' in method_for(recipe).options
     }
 
 

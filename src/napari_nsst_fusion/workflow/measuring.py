@@ -53,7 +53,7 @@ class Original:
     image: SpatialImage
     result: SpatialImage
     #: From the result's spatial indices to the source's.
-    to_own: np.ndarray
+    to_source: np.ndarray
 
     @property
     def units(self) -> str:
@@ -66,11 +66,11 @@ class Original:
     def value_at(self, index: Sequence[float]) -> np.ndarray:
         """Return a value or colour; NaN where the source has none."""
         points = np.reshape([*index, 0][:3], (1, 3))
-        return self._values(_moved(self.to_own, points))[0]
+        return self._values(_moved(self.to_source, points))[0]
 
     def hottest(self) -> Peak | None:
         """Return the highest voxel of those that the result shows."""
-        best, to_result = None, np.linalg.inv(self.to_own)
+        best, to_result = None, np.linalg.inv(self.to_source)
         for start, slab in _slabs(self.image, _POINTS_AT_ONCE, 'Searching'):
             floor = best.value if best else -np.inf
             if np.fmax.reduce(slab, axis=None) <= floor:
@@ -104,15 +104,15 @@ class Original:
         to_result = np.linalg.solve(
             result.affine, mask.affine_in(result.units)
         )
-        to_own = self.to_own @ to_result
-        offsets = _offsets_within_voxel(to_own, count)
+        to_source = self.to_source @ to_result
+        offsets = _offsets_within_voxel(to_source, count)
         parts = defaultdict(list)
         step = _POINTS_AT_ONCE // len(offsets)
         for start, slab in _slabs(mask, step, 'Measuring'):
             marked = np.argwhere(slab[..., 0])
             labels = slab[*marked.T, 0].astype(int).repeat(len(offsets))
             points = ((marked + start)[:, None] + offsets).reshape(-1, 3)
-            values = luma(self._values(_moved(to_own, points)))
+            values = luma(self._values(_moved(to_source, points)))
             known = np.flatnonzero(~np.isnan(values))
             for label, under in _grouped(known, labels[known]):
                 top = under[values[under].argmax()]
@@ -172,8 +172,8 @@ def originals(
     found = []
     for image, moved in zip(placed, layout.transforms[1:], strict=True):
         world = grid.affine if moved is None else moved @ grid.affine
-        to_own = np.linalg.solve(image.affine_in(grid.units), world)
-        found.append(Original(image, result, to_own))
+        to_source = np.linalg.solve(image.affine_in(grid.units), world)
+        found.append(Original(image, result, to_source))
     return found
 
 
@@ -205,9 +205,9 @@ def _slabs(
         yield start * np.eye(3)[axis], slab
 
 
-def _offsets_within_voxel(to_own: np.ndarray, count: int) -> np.ndarray:
+def _offsets_within_voxel(to_source: np.ndarray, count: int) -> np.ndarray:
     """Divide a mask's voxel finely enough to meet each source voxel in it."""
-    spans = np.abs(to_own[:3, :3]).max(axis=0)
+    spans = np.abs(to_source[:3, :3]).max(axis=0)
     parts = np.ceil(spans - 1e-3).clip(1).astype(int)
     parts[count:] = 1
     return (np.indices(parts).reshape(3, -1).T + 0.5) / parts - 0.5

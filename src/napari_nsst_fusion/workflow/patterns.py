@@ -68,8 +68,8 @@ def find_cases(patterns: Sequence[PathName] | PathName) -> list[Case]:
         )
     longest = list(map(_matches, texts))
     matches = [
-        _borne_out(text, own, [o for o in longest if o is not own])
-        for text, own in zip(texts, longest, strict=True)
+        _borne_out(text, files, [o for o in longest if o is not files])
+        for text, files in zip(texts, longest, strict=True)
     ]
     cases = (
         _case(dict(parts), order, texts, matches)
@@ -113,7 +113,7 @@ def _matches(pattern: str) -> Matches:
     return dict(found)
 
 
-def _borne_out(pattern: str, own: Matches, others: list[Matches]) -> Matches:
+def _borne_out(pattern: str, files: Matches, others: list[Matches]) -> Matches:
     """Shorten a part only to what it is in another source's file.
 
     A name cut short in both files could be the start of two subjects' names.
@@ -122,7 +122,7 @@ def _borne_out(pattern: str, own: Matches, others: list[Matches]) -> Matches:
     for name, value in (p for other in others for ps in other for p in ps):
         values[name].add(value)
     matcher, found = _matcher(pattern, values), defaultdict(list)
-    for parts, paths in own.items():
+    for parts, paths in files.items():
         is_known = all(v in values[n] for n, v in parts if n in values)
         for path in paths:
             shorter = None if is_known else _parts(matcher, path)
@@ -156,10 +156,9 @@ def _matcher(
 def _parts(matcher: re.Pattern[str], path: Path) -> Parts | None:
     text = path.as_posix()
     # Where a star can take the format's ending, no part does.
-    bare = (path.parent / stem_of(path)).as_posix()
-    for spelling in (bare, f'{bare}.') * matcher.pattern.endswith('*?') + (
-        text,
-    ):
+    stem = (path.parent / stem_of(path)).as_posix()
+    stems = [stem, f'{stem}.'] if matcher.pattern.endswith('*?') else []
+    for spelling in (*stems, text):
         if match := matcher.fullmatch(spelling):
             return frozenset((n[1:], v) for n, v in match.groupdict().items())
     return None
@@ -173,8 +172,8 @@ def _distinct_cases(
     within = {
         fewer
         for parts in found
-        for own in names
-        if (fewer := frozenset(p for p in parts if p[0] in own)) != parts
+        for used in names
+        if (fewer := frozenset(p for p in parts if p[0] in used)) != parts
     }
     return found - within
 
@@ -187,9 +186,9 @@ def _case(
 ) -> Case:
     sources, faults = [], []
     for number, pattern in enumerate(patterns, 1):
-        own = frozenset((n, parts.get(n, '')) for n in _PART.findall(pattern))
+        key = frozenset((n, parts.get(n, '')) for n in _PART.findall(pattern))
         filled = _PART.sub(lambda part: parts.get(part[1], part[0]), pattern)
-        files = matches[number - 1].get(own, [])
+        files = matches[number - 1].get(key, [])
         path = Path(files[0] if files else filled).absolute()
         sources.append(CaseSource(f'source{number}', path))
         if not files:

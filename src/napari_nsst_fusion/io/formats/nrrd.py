@@ -58,8 +58,8 @@ def read_all(path: Path) -> list[SpatialImage]:
         metadata=metadata,
     )
     if image.units == 'mm' and note.get('units') in MILLIMETRES_PER_UNIT:
-        own = note['units']
-        image = replace(image, affine=image.affine_in(own), units=own)
+        noted = note['units']
+        image = replace(image, affine=image.affine_in(noted), units=noted)
     return [squeezed(annotation.flattened(image, note))]
 
 

@@ -57,10 +57,14 @@ def check_replaceable(path: Path) -> None:
     if is_zarr(path):
         with faults.reading(path):
             levels = pyramid_of(open_node(path)).get('datasets', [])
-    own = {Path(level['path']).parts[0] for level in levels}
-    own |= {'zarr.json', '.zgroup', '.zattrs', '.zmetadata'} if own else set()
+    expected = {Path(level['path']).parts[0] for level in levels}
+    expected |= (
+        {'zarr.json', '.zgroup', '.zattrs', '.zmetadata'}
+        if expected
+        else set()
+    )
     for entry in path.iterdir():
-        if entry.name not in own | {'.DS_Store'}:
+        if entry.name not in expected | {'.DS_Store'}:
             raise FusionError(
                 f'{path} is not just an OME-Zarr image (it holds '
                 f'{entry.name}), so it is not replaced; choose another name.'

@@ -56,8 +56,8 @@ def read_metadata(path: Path) -> dict[str, Any]:
 
 
 def source_files(path: Path) -> list[Path]:
-    with _opened(path) as tiff, tifffile.TiffFile(path) as own:
-        companion = _companion(path, own) or path
+    with _opened(path) as tiff, tifffile.TiffFile(path) as given:
+        companion = _companion(path, given) or path
         pages = (
             page
             for series in tiff.series

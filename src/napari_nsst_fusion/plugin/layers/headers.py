@@ -44,12 +44,12 @@ def check_positions(
     # A scan is turned for display, so a bare array may have either order.
     images = [source.image for source in sources]
     placed = next((i for i in images if i.has_geometry), None)
-    bare = next((i for i in images if not i.has_geometry), None)
-    if placed is not None and bare is not None:
+    unplaced = next((i for i in images if not i.has_geometry), None)
+    if placed is not None and unplaced is not None:
         raise FusionError(
-            f'{bare.name!r} has no scale or position, but {placed.name!r} is '
-            f'placed in {placed.units}; set its scale and translate, or open '
-            'it with the NSST Fusion reader.'
+            f'{unplaced.name!r} has no scale or position, but '
+            f'{placed.name!r} is placed in {placed.units}; set its scale and '
+            'translate, or open it with the NSST Fusion reader.'
         )
 
 

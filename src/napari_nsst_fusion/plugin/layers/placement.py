@@ -174,16 +174,16 @@ class Placement:
             return None
         shown, count = self.orientation.apply(image), len(self.shape)
         kept = np.ix_(*[[*range(count), 3]] * 2)
-        to_own = np.linalg.solve(self.exact, shown.affine)[kept]
-        steps = to_own[:count, :count]
+        to_indices = np.linalg.solve(self.exact, shown.affine)[kept]
+        steps = to_indices[:count, :count]
         if not np.allclose(steps, np.diag(abs(np.diag(steps))), atol=1e-6):
             return None
-        to_own[:count, :count] = np.diag(np.diag(steps))
+        to_indices[:count, :count] = np.diag(np.diag(steps))
         return replace(
             self,
             shape=shown.spatial_shape,
             exact=shown.affine,
-            display=self.display @ to_own,
+            display=self.display @ to_indices,
             has_geometry=image.has_geometry,
         )
 

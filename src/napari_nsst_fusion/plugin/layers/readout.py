@@ -78,8 +78,8 @@ class Readout:
     def index_at(self, point: Sequence[float], dims: Any) -> Any:
         """Return the stored index of the voxel at a point; None if outside."""
         layer, spatial = self.layer, self._placement.spatial_positions
-        own = [*point[-layer.ndim :], 1]
-        voxel = np.linalg.solve(data_to_world(layer, dims), own)[:-1].round()
+        world = [*point[-layer.ndim :], 1]
+        voxel = np.linalg.solve(data_to_world(layer, dims), world)[:-1].round()
         # A projection is shown through the depth of its stack.
         voxel[layer.level_shapes[0] == 1] = 0
         if ((voxel < 0) | (voxel >= layer.level_shapes[0])).any():

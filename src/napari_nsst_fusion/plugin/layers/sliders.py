@@ -16,9 +16,9 @@ def data_to_world(layer: Any, dims: Any = None) -> np.ndarray:
         matrix[:-1, axis] = layer.data_to_world(step) - origin
     if dims is not None and dims.units is not None:
         for axis in range(-layer.ndim, 0):
-            own, shown = layer.units[axis], dims.units[axis]
-            if own != shown and own.is_compatible_with(shown):
-                matrix[axis - 1] *= (1.0 * own).m_as(shown)
+            unit, shown = layer.units[axis], dims.units[axis]
+            if unit != shown and unit.is_compatible_with(shown):
+                matrix[axis - 1] *= (1.0 * unit).m_as(shown)
     return matrix
 
 

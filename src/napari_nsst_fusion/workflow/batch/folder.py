@@ -40,8 +40,10 @@ class BatchFolder:
         for name in ours:
             guard.claim(self.path / name)
         self.path.mkdir(parents=True, exist_ok=True)
-        for name, own in ours.items():
-            check_plain_file(self.path / name, overwrite=self.overwrite or own)
+        for name, is_ours in ours.items():
+            check_plain_file(
+                self.path / name, overwrite=self.overwrite or is_ours
+            )
         try:
             self._sheet()
         except FusionError:

@@ -37,8 +37,8 @@ def merged(
     header = sheet.header + [''] * (width - len(sheet.header))
     places = {column: _place(column, header) for column in COLUMNS}
     lines = [
-        (own + [''] * len(header))[: len(header)]
-        for own in sheet.rows.values()
+        (cells + [''] * len(header))[: len(header)]
+        for cells in sheet.rows.values()
     ]
     saved = [{key: line[n] for key, n in places.items()} for line in lines]
     earlier, waiting = _originals(saved, written), {r['case']: r for r in new}

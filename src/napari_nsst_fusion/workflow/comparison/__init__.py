@@ -184,7 +184,9 @@ def controls_for(
         for role, source in zip(roles, sources, strict=True)
     ]
     if any(mapped) and {source.shape[-1] for source in sources} <= {1, 3}:
-        layers = tuple(Source(i, (0, 1), own) for i, own in enumerate(mapped))
+        layers = tuple(
+            Source(i, (0, 1), is_map) for i, is_map in enumerate(mapped)
+        )
         overlay = Overlay(Recipe('overlay'), layers)
         controls['overlay'] = partial(
             overlay.fuse_block, margins=((0, 0), (0, 0)), labelled=False
@@ -198,7 +200,7 @@ def compare_result(
     """Lay out a `FusionResult`; a mask may lie on any grid."""
     count = len(result.sources)
     scale = result.image.metadata.get('value_range')
-    sources, boxes = result.sources, [own.box for own in result.coverage]
+    sources, boxes = result.sources, [part.box for part in result.coverage]
     if boxes and result.image.has_geometry and share_no_voxel(boxes):
         sources = tuple(map(cropped, sources, boxes))
     comparison = _aligned(
@@ -260,9 +262,9 @@ def compare_images(
         try:
             scale = checked_scale(image.data, given, names[index])
         except FusionError as error:
-            own = Keyword('data_range', 'own')
+            option = Keyword('data_range', 'own')
             raise FusionError(
-                *error.args, ' With ', own, ", each image's own is taken."
+                *error.args, ' With ', option, ", each image's own is taken."
             ) from None
         ranges[index] = None if scale.assumed else (scale.low, scale.high)
 
@@ -342,9 +344,9 @@ def in_order_of(sources: Sequence[SpatialImage], recipe: Recipe) -> Recipe:
     if not found or len(set(limits)) == 1:
         return recipe
     recognised: dict[int, int] = {}
-    for index, own in enumerate(automatic_limits(sources)):
+    for index, pair in enumerate(automatic_limits(sources)):
         for slot in found:
-            if np.allclose(own, limits[slot], atol=0):
+            if np.allclose(pair, limits[slot], atol=0):
                 recognised[index] = slot
                 found.remove(slot)
                 break

@@ -170,7 +170,7 @@ def checks_of(
     They run on a bounded sample of the sources.
     """
     (patches,) = sample_patches(comparison.unit_sources())
-    sources = [luma(own).astype(np.float32) for own in patches]
+    sources = [luma(patch).astype(np.float32) for patch in patches]
     roles = comparison.roles
     reason = 'the image holds no recipe to fuse with'
     found = {ITSELF: Scores.undefined(keys, reason)}
@@ -297,9 +297,9 @@ def _checked(
         found['uptake_kept'] = np.array(
             [
                 retention.uptake_retention(
-                    sources, fuse, i, own / 2, own, _UPTAKE_LEVELS
+                    sources, fuse, i, pet / 2, pet, _UPTAKE_LEVELS
                 )
-                for i, own in enumerate(sources)
+                for i, pet in enumerate(sources)
                 if roles[i] == 'functional'
             ]
         )

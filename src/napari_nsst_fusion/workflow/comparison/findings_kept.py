@@ -78,7 +78,7 @@ def findings_of(
     def whole(array: np.ndarray) -> np.ndarray:
         return np.broadcast_to(array, (*shape, array.shape[-1]))
 
-    sources = [whole(own) for own in _linear(sources, comparison)]
+    sources = [whole(each) for each in _linear(sources, comparison)]
     mask = np.broadcast_to(mask, shape)
     tissue = _tissue(sources, comparison.roles)
     findings = Findings(mask, tissue)
@@ -88,8 +88,8 @@ def findings_of(
         white = np.percentile(source[tissue], _WHITE_PERCENTILE)
         alone.append(findings.plainness(source / max(white, 1e-6)))
     scored = {}
-    for name, own in ({ITSELF: comparison} | (others or {})).items():
-        (fused,) = compute(own.unit_fused(), stage='Checking')
+    for name, each in ({ITSELF: comparison} | (others or {})).items():
+        (fused,) = compute(each.unit_fused(), stage='Checking')
         ratios = findings.plainness(whole(fused)) / np.max(alone, axis=0)
         scored[name] = Scores(zip(FINDINGS, ratios.tolist(), strict=True))
     return scored

@@ -112,8 +112,8 @@ def figure(
     channel, shared = frame.get('c'), method_for(result.recipe).keeps_units
     look = look_of(image, list(chain(*planes)), channel, shared)
     looks = [
-        look if shared else _source_look(source, own, look)
-        for source, own in zip(images, planes, strict=True)
+        look if shared else _source_look(source, cuts, look)
+        for source, cuts in zip(images, planes, strict=True)
     ]
     keys = [
         [key for i in chosen if (key := source_key(result, i, names[i]))],
@@ -187,8 +187,8 @@ def _names(result: FusionResult, given: Sequence[str] | None) -> list[str]:
     # A reopened result knows of its sources only through its recipe.
     count = len(result.sources) or len(result.recipe.limits or ())
     if given is None:
-        own = [source.name for source in result.sources] or [''] * count
-        return [name or f'source {n}' for n, name in enumerate(own, 1)]
+        stated = [source.name for source in result.sources] or [''] * count
+        return [name or f'source {n}' for n, name in enumerate(stated, 1)]
     if isinstance(given, str) or len(given) != count:
         raise _invalid('names', given, f'one for each of the {count} sources')
     return list(map(str, given))
@@ -303,7 +303,7 @@ def _result_keys(
     # Where a source has colours of its own, fusion adds none.
     in_colour = [source for source in result.sources if source.is_colour]
     planes = cutting.cut(in_colour, sections, frame)
-    return [] if any(has_colour(p) for own in planes for p in own) else keys
+    return [] if any(has_colour(p) for cuts in planes for p in cuts) else keys
 
 
 def _columns(count: int) -> int:

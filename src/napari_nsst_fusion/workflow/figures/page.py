@@ -95,9 +95,9 @@ def draw(
     )
     page.set_layout_engine('none')
     for row, bottom, height in zip(rows, bottoms, heights, strict=True):
-        for panel, start, own in zip(row, lefts, widths, strict=False):
-            axes = _axes(page, start, bottom - _GAP, own, height)
-            _show(axes, panel, own, height, scale)
+        for panel, start, across in zip(row, lefts, widths, strict=False):
+            axes = _axes(page, start, bottom - _GAP, across, height)
+            _show(axes, panel, across, height, scale)
     if units != 'pixel':
         _scale_bar(axes, units)
     step = span / places

@@ -48,20 +48,22 @@ def compare_methods(
         report('Comparing', number / len(cases))
         if len(case.sources) < most[case.group]:
             doubts['These cases have fewer sources than their group'] += [case]
-        own = {name: by[case] for name, by in files.items() if case in by}
-        if not own and not scoring.presets:
+        made = {name: by[case] for name, by in files.items() if case in by}
+        if not made and not scoring.presets:
             doubts['No method has a result, so the case is left out'] += [case]
             continue
         try:
             with execution(progress=lambda *_: None):
-                scores, notes = scoring.scores(case, own, mask_files.get(case))
+                scores, notes = scoring.scores(
+                    case, made, mask_files.get(case)
+                )
         except FusionError as error:
             raise FusionError(f'Case {case}: ', *error.args) from None
         for note in notes:
             doubts[note].append(case)
         rows += [
-            table.row(own, group=case.group, case=case.name, method=method)
-            for method, own in scores.items()
+            table.row(each, group=case.group, case=case.name, method=method)
+            for method, each in scores.items()
         ]
     frame = pd.DataFrame(rows)
     # A control that fits only some cases must not cost the others.
@@ -119,7 +121,9 @@ def _masks(cases: Sequence[Case], folder: Path) -> dict[Case, Path]:
     paths = names_in(folder)
     # Masks often lie beside the sources.
     named = {
-        p: own for p, own in paths.items() if MASK_WORDS & {*words_of(p.name)}
+        p: name
+        for p, name in paths.items()
+        if MASK_WORDS & {*words_of(p.name)}
     }
     found = files_by_case(cases, named or paths)
     if lacking := [case for case in cases if case not in found]:

@@ -38,7 +38,7 @@ def files_by_case(
     whether 3_v2 is case 3 or case 2.
     """
     named, groups = _by_name(cases), {words_of(case.group) for case in cases}
-    found = {own: path for path, own in files.items() if isinstance(own, Case)}
+    found = {c: path for path, c in files.items() if isinstance(c, Case)}
     matches = {
         path: [*_matches(words_of(name), named, groups)]
         for path, name in files.items()
@@ -46,7 +46,7 @@ def files_by_case(
         if isinstance(name, str) and not found
     }
     usual = Counter(
-        rest for own in matches.values() for rest in {m.rest for m in own}
+        rest for fits in matches.values() for rest in {m.rest for m in fits}
     )
 
     def weight(match: _Match) -> tuple[int, int]:
@@ -57,10 +57,10 @@ def files_by_case(
         numbered = any(w.isdecimal() for end in match.rest for w in end)
         return not numbered or usual[match.rest] >= min(2, len(cases))
 
-    for path, own in matches.items():
-        own = list(filter(is_plausible, own))
-        best = max(map(weight, own), default=None)
-        likeliest = [*dict.fromkeys(m.case for m in own if weight(m) == best)]
+    for path, fits in matches.items():
+        fits = list(filter(is_plausible, fits))
+        best = max(map(weight, fits), default=None)
+        likeliest = [*dict.fromkeys(m.case for m in fits if weight(m) == best)]
         if len(likeliest) > 1:
             raise FusionError(
                 f'{path} could be case {likeliest[0]} or {likeliest[1]}; name '

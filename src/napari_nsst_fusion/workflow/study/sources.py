@@ -94,16 +94,16 @@ def cases_in(
             below = path.parent.relative_to(folder).parts
             files[path] = (*above, *below, stem_of(path))
     parts = {
-        path: own
-        for path, own in files.items()
-        if not _NOT_SOURCES.intersection(words_of(own[-1])[-1:])
+        path: place
+        for path, place in files.items()
+        if not _NOT_SOURCES.intersection(words_of(place[-1])[-1:])
     }
     readers: list[Callable[[tuple[str, ...]], Reading | None]] = [
         *(partial(_source_in_name, pattern) for pattern in _SOURCE_IN_NAME),
         *(partial(_source_in_folder, depth) for depth in {-1, *depths}),
     ]
     ways = [
-        _cases({p: r for p, own in parts.items() if (r := read(own))})
+        _cases({p: r for p, place in parts.items() if (r := read(place))})
         for read in readers
     ]
     ways = [way for way in ways if 2 * len(_files(way)) >= len(parts) > 0]
@@ -151,11 +151,11 @@ def _cases(readings: dict[Path, Reading]) -> list[Case]:
         name = names.setdefault((*folders, '/', *words_of(case)), case)
         members[folders, name].append(CaseSource(source, path))
     found = {
-        key: tuple(own)
-        for key, own in members.items()
+        key: tuple(sources)
+        for key, sources in members.items()
         if 2
-        <= len({source.column for source in own})
-        == len(own)
+        <= len({source.column for source in sources})
+        == len(sources)
         <= MAX_SOURCES
     }
     shared = len(os.path.commonprefix([folders for folders, _ in found]))
@@ -173,6 +173,8 @@ def _likelihood(cases: list[Case]) -> tuple[float, ...]:
     """Prefer sources that are named by words, then more files and cases."""
     digits = max(
         sum(map(str.isdecimal, name)) + 0.5 * name.isdecimal()
-        for name in {own.column for case in cases for own in case.sources}
+        for name in {
+            source.column for case in cases for source in case.sources
+        }
     )
     return -digits, len(_files(cases)), len(cases)

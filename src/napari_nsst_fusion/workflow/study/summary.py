@@ -55,10 +55,10 @@ def summarised(
         where = f' in {group}' if group else ''
         cases = rows['case'].unique()
         has = {m: set(rows['case'][rows['method'] == m]) for m in methods}
-        for method, own in has.items():
-            if not own:
+        for method, done in has.items():
+            if not done:
                 notes.append(f'{method} has no results{where}.')
-            elif lacking := [case for case in cases if case not in own]:
+            elif lacking := [case for case in cases if case not in done]:
                 notes.append(
                     f'{method} lacks {listed(lacking)}{where}; left out for '
                     'every method.'

@@ -86,8 +86,8 @@ def to_text(summary: Summary) -> str:
 def to_markdown(summary: Summary) -> str:
     header = _header(summary, _MARKDOWN)
     rows = [['Group', *header], [':--', ':--', *['--:'] * len(header[1:])]]
-    for title, own in _groups(summary, _MARKDOWN):
-        rows += [['' if n else title, *row] for n, row in enumerate(own)]
+    for title, cells in _groups(summary, _MARKDOWN):
+        rows += [['' if n else title, *row] for n, row in enumerate(cells)]
     lines = ''.join(f'| {" | ".join(row)} |\n' for row in rows)
     return f'{lines}\n{_caption(summary, _MARKDOWN)}\n'
 
@@ -141,8 +141,8 @@ def _groups(
     """Give each group's title, and the cells of each of its methods."""
     for group, rows in summary.table.groupby('group', sort=False):
         columns = [
-            list(_column(own, key, style))
-            for key, own in rows.groupby('metric', sort=False)
+            list(_column(part, key, style))
+            for key, part in rows.groupby('metric', sort=False)
         ]
         ranks = rows.groupby('method', sort=False)['mean_rank'].mean()
         count = f'n = {rows["n"].max()}'

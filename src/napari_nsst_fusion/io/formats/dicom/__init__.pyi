@@ -1,7 +1,7 @@
-from .finding import is_dicom as is_dicom
 from .patients import same_patient as same_patient
 from .reading import read as read
 from .reading import read_all as read_all
+from .recognising import is_dicom as is_dicom
 from .suv import can_convert_to_suv as can_convert_to_suv
 from .suv import is_suv as is_suv
 from .suv import to_suv as to_suv

@@ -117,9 +117,9 @@ def frames_of(ds: Dataset) -> Iterator[Attributes]:
     common = [ds, *(ds.get('DetectorInformationSequence') or [])[:1]]
     for shared in ds.get('SharedFunctionalGroupsSequence') or []:
         common = _with_groups(shared) + common
-    own = ds.get('PerFrameFunctionalGroupsSequence')
+    per_frame = ds.get('PerFrameFunctionalGroupsSequence')
     for index in range(max(int(ds.get('NumberOfFrames') or 1), 1)):
-        groups = _with_groups(own[index]) if own else []
+        groups = _with_groups(per_frame[index]) if per_frame else []
         yield Attributes(groups + common, vendor)
 
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from ....errors import FusionError, FusionWarning
 from ....image import SpatialImage
 from ....lazy.execution import report
-from .finding import dicom_files
 from .grouping import split_into_stacks
 from .headers import BadFile, Slice, read_slices
 from .patients import digest
+from .recognising import dicom_files
 from .volumes import to_image
 
 _LISTED_SERIES = 40

@@ -72,10 +72,10 @@ def _metadata(stack: list[Slice], layout: Layout) -> dict[str, Any]:
 
 
 def _suv_factors(layout: Layout, metadata: dict[str, Any]) -> SuvFactors:
-    own: Any = [[one.suv for one in frame] for frame in layout.slices]
-    found = [[one.at_series_time for one in frame] for frame in own]
+    by_slice: Any = [[one.suv for one in frame] for frame in layout.slices]
+    found = [[one.at_series_time for one in frame] for frame in by_slice]
     if any(None in frame for frame in found):
-        found = [[one.factor for one in frame] for frame in own]
+        found = [[one.factor for one in frame] for frame in by_slice]
     faults = [f for frame in found for f in frame if isinstance(f, str)]
     factors = np.array(np.nan if faults else found, float)
     if faults or np.ptp(factors) < _SAME_SUV_FACTOR * factors.min():

@@ -360,10 +360,10 @@ def _notes(result: FusionResult) -> list[str]:
 def _used(result: FusionResult) -> str:
     pairs = zip(result.sources, result.coverage, strict=True)
     parts = [
-        f'{source.name} is {own}.' for source, own in pairs if own.used < 1
+        f'{source.name} is {part}.' for source, part in pairs if part.used < 1
     ]
     if len(parts) > _MAX_LISTED:
-        least = min(result.coverage, key=lambda own: own.used)
+        least = min(result.coverage, key=lambda part: part.used)
         return f'Each source is at least {least}.'
     if parts or result.recipe.stack_axis is not None:
         return ' '.join(parts)

@@ -143,12 +143,12 @@ def _as_layer(
 ) -> tuple[FusionResult, Array, Placement]:
     """Return the result of one channel, and the data and place of them all."""
     whole = as_shown(result.image)
-    result, own = next(by_channel(result, job))
+    result, sources = next(by_channel(result, job))
     if job.has_channel_layers:
         # They take the place of a colour pixel's samples, until mixed.
         axes = whole.axes.replace('c', '')
         whole = replace(whole.rearranged(axes + 'c'), axes=axes + 's')
-    return result, *(like or result_placement(result, own)).show(whole)
+    return result, *(like or result_placement(result, sources)).show(whole)
 
 
 def _window(
@@ -217,11 +217,11 @@ def _source_planes(
     """Return each aligned source's slice in grey, stretched to be seen."""
     lazy = []
     for source in result.sources:
-        data, own = placement.show(source)
+        data, placed = placement.show(source)
         parts = dict(zip(placement.axes, index, strict=False))
         part = tuple(
             parts[a] if a in parts and n > 1 else slice(None)
-            for a, n in zip(own.axes, data.shape, strict=True)
+            for a, n in zip(placed.axes, data.shape, strict=True)
         )
         grey = data[part]
         grey = luma(grey) if source.is_colour else grey

@@ -107,6 +107,6 @@ class View:
         halves = list(itertools.product((-0.5, 0.5), repeat=2))
         centre, size, _ = self.camera
         points[:, self.order[-2:]] = centre + np.multiply(halves, size)
-        if own := MILLIMETRES_PER_UNIT.get(placement.units):
-            points *= [(size or own) / own for size in self.millimetres]
+        if unit := MILLIMETRES_PER_UNIT.get(placement.units):
+            points *= [(size or unit) / unit for size in self.millimetres]
         return np.hstack([np.zeros((4, ndim)), points])[:, -ndim:].T

@@ -341,9 +341,9 @@ def _rows(runs: list[Run], part: str) -> list[Row]:
     rows, controls = [], {}
     for run in runs:
         scored, sources = getattr(run, part) or Scored(), run.source_names
-        own = Row(run.layer.name, sources, run.settings, colour=run.colour)
+        row = Row(run.layer.name, sources, run.settings, colour=run.colour)
         rows.append(
-            replace(own, scores=scored.whole.get(ITSELF), error=scored.error)
+            replace(row, scores=scored.whole.get(ITSELF), error=scored.error)
         )
         for name, scores in scored.whole.items():
             if name != ITSELF:

@@ -128,7 +128,7 @@ class Scoring:
         whole = self._checked(comparison, pooled)
         if self._outlines is not None:
             findings = self._findings(whole)
-            whole = {n: findings[n].joined(own) for n, own in whole.items()}
+            whole = {n: findings[n].joined(whole[n]) for n in whole}
         return Scored(
             whole,
             slices={name: [*each.values()] for name, each in scores.items()},
@@ -169,7 +169,7 @@ class Scoring:
             )
         elif not self._checks:
             self._checks |= checks_of(comparison)
-        return {n: self._checks[n].joined(own) for n, own in scores.items()}
+        return {n: self._checks[n].joined(each) for n, each in scores.items()}
 
     def _comparison(self, plane_axes: Any) -> Comparison:
         if plane_axes not in self._comparisons:

@@ -163,9 +163,9 @@ class Planes(QWidget):
         mark_point(self._viewer, dims.point)
         index = readout.index_at(dims.point, dims)
         if index is not None and (projected := projection.viewer.layers):
-            own = projected[0].metadata[PLACEMENT_KEY]
+            placement = projected[0].metadata[PLACEMENT_KEY]
             world = readout.image.affine @ [*index, 1]
-            place = own.display @ np.linalg.solve(own.exact, world)
+            place = placement.display @ np.linalg.solve(placement.exact, world)
             mark_point(projection.viewer, tuple(place[:3]))
 
     def on_press(self, model: Any, event: Any) -> Iterator[None]:
@@ -210,7 +210,7 @@ def _view_of(layer: Any) -> Any:
 def _projection_of(source: Original, readout: Readout, index: int) -> Any:
     """Project a source's own values: those of a fused RGB mix its hues."""
     image, result = source.image, readout.image
-    affine = result.affine @ np.linalg.inv(source.to_own)
+    affine = result.affine @ np.linalg.inv(source.to_source)
     placed = replace(image, affine=affine, units=result.units)
     scale = readout.recipe.scales(len(readout.sources))[index]
     top = _DARKEST_LEVEL if index in readout.functional and scale[1] else 1

@@ -31,14 +31,14 @@ def doubts_of(entries: Sequence[Entry]) -> list[list[str]]:
         spread = 1.4826 * median(abs(score - middle) for score in known)
         lowest = middle - max(_OUTLIER * spread, _LEAST_DROP)
     found, shared = [], shared_notes(entries)
-    for entry, own, score in zip(entries, roles, scores, strict=True):
+    for entry, given, score in zip(entries, roles, scores, strict=True):
         notes = entry['summary'].get('notes', ())
         reasons = [note for note in notes if note not in shared]
         if entry.get('error'):
             reasons = [entry['error'], entry['warnings']]
-        if len(own) == len(usual) and own != usual:
+        if len(given) == len(usual) and given != usual:
             reasons.append(
-                f'Its roles are {", ".join(own)}; in most cases they are '
+                f'Its roles are {", ".join(given)}; in most cases they are '
                 f'{", ".join(usual)}.'
             )
         if score < lowest:

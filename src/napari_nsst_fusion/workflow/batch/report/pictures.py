@@ -47,8 +47,11 @@ def pictures(
         _named(sections, [(plane - low) / (high - low) for plane in planes])
     ]
     if sources:
-        sections, own = _planes(sources, point)
-        edges, others = list(map(_edges, own[0])), map(_stretched, own[1:])
+        sections, by_source = _planes(sources, point)
+        edges, others = (
+            list(map(_edges, by_source[0])),
+            map(_stretched, by_source[1:]),
+        )
         rows += [_named(sections, map(_under, grey, edges)) for grey in others]
     return rows
 
@@ -73,7 +76,7 @@ def _planes(
     side = _SIDE if len(sections) > 1 else 2 * _SIDE
     sizes = np.maximum(sizes * side / sizes.max(), 1).round()
     planes = cut(images, sections, {'t': grid.length('t') // 2, 'c': 0})
-    return sections, [list(map(_resized, own, sizes)) for own in planes]
+    return sections, [list(map(_resized, cuts, sizes)) for cuts in planes]
 
 
 def _resized(plane: np.ndarray, shape: np.ndarray) -> np.ndarray:

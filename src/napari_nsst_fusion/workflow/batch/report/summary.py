@@ -94,6 +94,6 @@ def _codes(colours: np.ndarray) -> list[str]:
 
 
 def _coverage(result: FusionResult, index: int) -> str:
-    own = result.coverage[index]
-    filled = np.diff(own.box).prod() / np.prod(result.image.spatial_shape)
-    return f'{own}, fills {filled:.0%}'
+    coverage = result.coverage[index]
+    filled = np.diff(coverage.box).prod() / np.prod(result.image.spatial_shape)
+    return f'{coverage}, fills {filled:.0%}'
