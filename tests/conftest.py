@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter
 
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.plugin.phantom import head_phantom
-from napari_nsst_fusion.registry import RULES
+from napari_nsst_fusion.registry import EXTENSIBLE, RULES
 
 
 @pytest.fixture(scope='session')
@@ -26,11 +26,12 @@ def rng():
 
 @pytest.fixture
 def rules():
-    """The registered rules, which are put back as they were."""
-    before = dict(RULES)
+    """The registered rules. They and the methods are put back afterwards."""
+    before = [(table, dict(table)) for table in EXTENSIBLE.values()]
     yield RULES
-    RULES.clear()
-    RULES.update(before)
+    for table, entries in before:
+        table.clear()
+        table.update(entries)
 
 
 @pytest.fixture(scope='session')

@@ -20,6 +20,7 @@ LAYERS = [
     {'statistics'},
     {'transform'},
     {'recipe'},
+    {'found'},
     {'options'},
     {'registry'},
     {'image'},

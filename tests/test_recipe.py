@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 
-from napari_nsst_fusion import FusionError, Recipe
+from napari_nsst_fusion import FusionError, Recipe, fuse, fuse_images
 from napari_nsst_fusion.options import OPTIONS, PRESETS
 
 #: As release 0.1 stored it. Later releases must open it, so never edit it.
@@ -46,9 +46,32 @@ def test_a_format_1_recipe_opens_whole(stored):
     assert kept.items() >= json.loads(FORMAT_1).items()
 
 
-def test_every_option_is_a_field():
-    fields = [field.name for field in dataclasses.fields(Recipe)]
-    assert fields == [*OPTIONS, 'automatic', 'made_for']
+@pytest.mark.parametrize('documented', [Recipe, fuse, fuse_images])
+def test_every_option_is_documented(documented):
+    for name, option in OPTIONS.items():
+        assert f'\n{name} : {option.allowed}\n' in documented.__doc__
+
+
+def test_wishes_are_kept_apart_from_what_was_found(stored):
+    assert stored.wishes['limits'] == ((0, 80), None)
+    assert stored.found.values['limits'] == (None, (0, 21.7))
+    assert stored.limits == ((0, 80), (0, 21.7))
+
+
+def test_only_the_shearlet_method_has_bands():
+    focus = Recipe('focus')
+    assert focus.directions is focus.rule is focus.lowpass is None
+    assert Recipe('paper').replace(preset='focus') == focus
+    assert focus.replace(method='shearlet').rule == 'guided'
+    assert Recipe(rule='focus').method == 'focus'
+
+
+def test_an_earlier_recipe_names_its_method_by_its_rule():
+    then = {'format_version': 2, 'preset': 'focus', 'directions': [2, 2]}
+    focus = Recipe.from_dict(then | {'rule': 'focus'})
+    assert (focus.method, focus.directions) == ('focus', None)
+    bands = Recipe.from_dict(then | {'rule': 'energy-max'})
+    assert (bands.method, bands.directions) == ('shearlet', (2, 2))
 
 
 def test_found_values_stay_with_their_scans(stored):
@@ -148,6 +171,7 @@ def test_a_bad_value_gets_one_short_line(name, value):
         ('{"format_version": 4}', 'upgrade'),
         ('{"denoize": true}', "did you mean 'denoise'"),
         ('{"self": 1}', 'Unknown option'),
+        ('{"wishes": 1}', 'Unknown option'),
         ('{"automatic": "limits"}', 'automatic'),
         ('{"automatic": [3]}', 'automatic'),
     ],

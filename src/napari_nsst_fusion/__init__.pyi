@@ -19,6 +19,8 @@ from .io import write as write
 from .io.formats.dicom.suv import can_convert_to_suv as can_convert_to_suv
 from .io.formats.dicom.suv import to_suv as to_suv
 from .lazy.execution import execution as execution
+from .methods import register_lowpass as register_lowpass
+from .methods import register_method as register_method
 from .methods import register_rule as register_rule
 from .methods.views.stitcher import StitcherFusion as StitcherFusion
 from .metrics import score as score

@@ -2,76 +2,55 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import numbers
 import operator
+import textwrap
 from collections.abc import Callable, Collection, Mapping, Set
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from .errors import FusionError, Keyword
-from .registry import LOWPASS_RULES, REGISTRATIONS, RULES, Entry
+from .registry import LOWPASS_RULES, METHODS, REGISTRATIONS, RULES, Entry
 
 MAX_SCALES = 8
 MAX_DIRECTIONS = 64
 
 ROLES = ('anatomical', 'functional')
 
-PRESETS: dict[str, dict[str, Any]] = {
-    'multimodal': {
+#: What a method takes where the preset is one of another method.
+METHOD_DEFAULTS: dict[str, dict[str, Any]] = {
+    'shearlet': {
         'directions': (2, 2, 2, 2),
         'rule': 'guided',
         'lowpass': 'blend',
-        'denoise': True,
         'noise_model': 'noise-aware',
         'colour': 'keep-hue',
+    }
+}
+#: None leaves it to the sources whether they are matched and registered.
+_AS_NEEDED = {'match_exposure': None, 'registration': None}
+PRESETS: dict[str, dict[str, Any]] = {
+    'multimodal': {
+        'method': 'shearlet',
+        **METHOD_DEFAULTS['shearlet'],
+        'denoise': True,
         'auto_curves': True,
         'auto_colour': True,
     },
     'paper': {
+        'method': 'shearlet',
         'directions': (6, 10),
         'rule': 'energy-max',
         'lowpass': 'mean',
         'denoise': True,
         'noise_model': 'paper',
         'colour': 'per-channel',
-        'auto_curves': False,
-        'auto_colour': False,
     },
-    'focus': {
-        'directions': (2, 2),
-        'rule': 'focus',
-        'lowpass': 'mean',
-        'denoise': False,
-        'noise_model': 'noise-aware',
-        'colour': 'keep-hue',
-        'auto_curves': False,
-        'match_exposure': None,
-        'auto_colour': False,
-        'registration': None,
-    },
-    'overlay': {
-        'directions': (2, 2),
-        'rule': 'overlay',
-        'lowpass': 'mean',
-        'denoise': False,
-        'noise_model': 'noise-aware',
-        'colour': 'keep-hue',
-        'auto_curves': True,
-        'auto_colour': False,
-    },
-    'views': {
-        'directions': (2, 2),
-        'rule': 'views',
-        'lowpass': 'mean',
-        'denoise': True,
-        'noise_model': 'noise-aware',
-        'colour': 'per-channel',
-        'auto_curves': False,
-        'match_exposure': None,
-        'auto_colour': False,
-        'registration': None,
-    },
+    'focus': {'method': 'focus', **_AS_NEEDED},
+    'overlay': {'method': 'overlay', 'auto_curves': True},
+    'views': {'method': 'views', 'denoise': True, **_AS_NEEDED},
 }
 
 #: Usual CT windows, as limits in Hounsfield units.
@@ -263,15 +242,18 @@ class Option:
         each = '; '.join(f'{name} {e.help}' for name, e in entries.items())
         return f'{self.summary} {each}.' if each else self.summary
 
+    @property
+    def allowed(self) -> str:
+        return self.expects or f'one of {", ".join(self.choices)}'
+
     def checked(self, name: str, value: Any) -> Any:
         try:
             if self.kind == 'choice':
                 return {choice: choice for choice in self.choices}[value]
             return self.convert(value)
         except (TypeError, ValueError, LookupError, OverflowError):
-            expects = self.expects or f'one of {", ".join(self.choices)}'
             raise FusionError(
-                Keyword(name, value), f' is not valid; give {expects}.'
+                Keyword(name, value), f' is not valid; give {self.allowed}.'
             ) from None
 
 
@@ -299,13 +281,14 @@ OPTIONS: dict[str, Option] = {
         'alpha blend, to compare with.',
         *PRESETS,
     ),
+    'method': _registered('How the sources become one.', METHODS),
     'directions': Option(
         'integers',
         'Number of directions at each scale, from coarse to fine.',
         f'1 to {MAX_SCALES} even numbers from 2 to {MAX_DIRECTIONS}',
         _directions,
     ),
-    'rule': _registered('How detail is chosen among the sources.', RULES),
+    'rule': _registered('How shearlet detail is chosen.', RULES),
     'lowpass': _registered(
         'How the coarse brightness of the sources is combined.', LOWPASS_RULES
     ),
@@ -346,7 +329,7 @@ OPTIONS: dict[str, Option] = {
         'limits',
         'Values that map to 0 and 1, for all sources or for each; values '
         "outside are clipped. By default each source's own range. The focus "
-        'and views rules keep the values as they are.',
+        'and views methods keep the values as they are.',
         'low < high, or a CT window '
         f'({", ".join(CT_WINDOWS)}), once or for each source',
         _limits,
@@ -464,11 +447,64 @@ OPTIONS: dict[str, Option] = {
         "result is filed under the reference's."
     ),
 }
+#: The options that refer to sources by their place.
+BY_SOURCE = ('reference', *(n for n in OPTIONS if OPTIONS[n].per_source))
 #: Each is given for certain scans, and holds for no others.
 CONSENTS = ('accept_frames', 'accept_patients')
 #: The options that every method follows. A method lists any others.
 COMMON_OPTIONS = {
-    *('preset', 'rule', 'limits', 'plane_axes', 'three_plane', 'channel_axis'),
+    *('preset', 'method', 'limits', 'plane_axes', 'three_plane'),
     *('stack_axis', 'stack_range', 'reference', 'registration', 'transforms'),
-    *('grid', 'starts', 'suv', 'accept_frames', 'accept_patients'),
+    *('channel_axis', 'grid', 'starts', 'suv', *CONSENTS),
 }
+#: The value of an option that the preset's method does not have.
+_UNUSED: Any = None
+_Documented = TypeVar('_Documented')
+
+
+class OptionValues:
+    """Each option's type, and its value unless the preset has another."""
+
+    preset: str
+    method: str
+    directions: tuple[int, ...] = _UNUSED
+    rule: str = _UNUSED
+    lowpass: str = _UNUSED
+    denoise: bool = False
+    noise_model: str = _UNUSED
+    colour: str = _UNUSED
+    grey: bool = False
+    auto_colour: bool = False
+    colormap: str | None = None
+    tints: tuple[str | None, ...] | None = None
+    limits: tuple[Pair | None, ...] | None = None
+    auto_curves: bool = False
+    curves: tuple[Curve | None, ...] | None = None
+    roles: tuple[str | None, ...] | None = None
+    weights: tuple[float | None, ...] | None = None
+    plane_axes: AxisPair | None = None
+    three_plane: bool = False
+    channel_axis: int | None = None
+    stack_axis: int | str | None = None
+    stack_range: tuple[int, int] | None = None
+    focus_channel: int | None = None
+    match_exposure: bool | None = True
+    reference: int | None = None
+    grid: str | None = None
+    registration: str | None = 'none'
+    transforms: tuple[Matrix | None, ...] | None = None
+    starts: tuple[Matrix | str | None, ...] | None = None
+    suv: bool = False
+    accept_frames: bool = False
+    accept_patients: bool = False
+
+
+def documents_options(item: _Documented) -> _Documented:
+    """Add every option to a docstring, ahead of its examples."""
+    section = 'Other Parameters\n----------------\n'
+    for name, option in OPTIONS.items():
+        text = textwrap.indent(textwrap.fill(option.help, 72), '    ')
+        section += f'{name} : {option.allowed}\n{text}\n'
+    text = inspect.cleandoc(item.__doc__ or '')
+    item.__doc__ = text.replace('Examples\n', f'{section}\nExamples\n')
+    return item

@@ -2,62 +2,62 @@
 
 from __future__ import annotations
 
-import dataclasses
 import difflib
 import json
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from .errors import FusionError, Keyword, UnknownOptionError
+from .found import Found, MadeFor
 from .options import (
+    BY_SOURCE,
     CONSENTS,
     CT_WINDOWS,
+    METHOD_DEFAULTS,
     OPTIONS,
     PRESETS,
-    AxisPair,
     Curve,
-    Matrix,
     MatrixInWorld,
-    Pair,
+    OptionValues,
+    documents_options,
 )
+from .registry import METHODS
 
-#: Later versions added options. `from_dict` sets what earlier ones did.
+#: Later versions added options. `_upgraded` sets what earlier ones did.
 FORMAT_VERSION = 3
-#: The options that refer to sources by their place.
-BY_SOURCE = ('reference', *(n for n in OPTIONS if OPTIONS[n].per_source))
+_STACK = ('stack_axis', 'stack_range')
+#: What takes long to find, and the options that it depends on.
+_REUSABLE = {
+    'limits': ('method', 'rule', 'suv', 'roles', 'auto_curves', *_STACK),
+    'roles': ('method', 'rule', 'suv', 'roles', *_STACK),
+    'transforms': (
+        'registration',
+        'reference',
+        'transforms',
+        'starts',
+        *_STACK,
+    ),
+}
 
 
-class _Automatic(tuple[str, ...]):
-    """Knows its recipe's options, so that `dataclasses.replace` is noticed."""
-
-    options: dict[str, Any]
-
-
-class MadeFor(NamedTuple):
-    """What a recipe's sources were, to know them again in another order."""
-
-    #: 'CT', 'functional', or 'anatomical' and any MR contrast; '' if unknown.
-    kinds: tuple[str, ...]
-    #: A digest of a sample of each.
-    scans: tuple[str, ...] = ()
-    #: The options whose values belong to these sources, not to positions.
-    options: tuple[str, ...] = ()
-    #: A digest of where each lies.
-    places: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, init=False)
-class Recipe:
+@documents_options
+@dataclass(frozen=True, init=False, eq=False)
+class Recipe(OptionValues):
     """A complete, checked set of fusion options.
 
-    Options left out take the preset's values; `OPTIONS` describes each. The
-    recipe of a result also holds the values that were found from the data,
-    and `automatic` lists those as 'option' or 'option.source_index'. Its
-    `made_for` lets values per source follow their sources into another order.
+    Options left out take the preset's values. Each is an attribute, which
+    gives the wish, or else what was found from the data.
+
+    Attributes
+    ----------
+    wishes : dict
+        What was asked for, by hand or through the preset.
+    found : Found
+        In a result's recipe, the values that its sources gave to the options
+        left open, and which sources those were.
 
     Examples
     --------
@@ -68,70 +68,44 @@ class Recipe:
     True
     """
 
-    preset: str
-    directions: tuple[int, ...]
-    rule: str
-    lowpass: str
-    denoise: bool
-    noise_model: str
-    colour: str
-    grey: bool = False
-    auto_colour: bool = False
-    colormap: str | None = None
-    tints: tuple[str | None, ...] | None = None
-    limits: tuple[Pair | None, ...] | None = None
-    auto_curves: bool = False
-    curves: tuple[Curve | None, ...] | None = None
-    roles: tuple[str | None, ...] | None = None
-    weights: tuple[float | None, ...] | None = None
-    plane_axes: AxisPair | None = None
-    three_plane: bool = False
-    channel_axis: int | None = None
-    stack_axis: int | str | None = None
-    stack_range: tuple[int, int] | None = None
-    focus_channel: int | None = None
-    match_exposure: bool | None = True
-    reference: int | None = None
-    grid: str | None = None
-    registration: str | None = 'none'
-    transforms: tuple[Matrix | None, ...] | None = None
-    starts: tuple[Matrix | str | None, ...] | None = None
-    suv: bool = False
-    accept_frames: bool = False
-    accept_patients: bool = False
-    automatic: tuple[str, ...] = ()
-    made_for: MadeFor | None = dataclasses.field(default=None, compare=False)
+    wishes: Mapping[str, Any]
+    found: Found
 
     def __init__(
         self,
-        preset: str = 'multimodal',
+        preset: str | None = None,
         *,
-        automatic: Iterable[str] = (),
-        made_for: MadeFor | None = None,
+        wishes: Mapping[str, Any] | None = None,
+        found: Found | None = None,
         **options: Any,
     ) -> None:
-        _check_names(options)
-        preset = OPTIONS['preset'].checked('preset', preset)
-        given = {
-            name: OPTIONS[name].checked(name, value)
-            for name, value in options.items()
-            if value is not None
-        }
-        if isinstance(automatic, _Automatic):
-            before = automatic.options
-            kept = {name for name in given if given[name] == before[name]}
-            automatic = [a for a in automatic if a.split('.')[0] in kept]
-            if preset != before['preset']:
-                for name in kept & PRESETS[preset].keys():
-                    del given[name]
-        found = _Automatic(sorted(_with_valid_curves(given, set(automatic))))
-        vars(self).update(
-            PRESETS[preset] | given, preset=preset, automatic=found
-        )
-        found.options = self.options()
-        if made_for is not None:
-            own = tuple(filter(self._tells_sources_apart, made_for.options))
-            vars(self).update(made_for=made_for._replace(options=own))
+        """Change any `wishes` and `found` of another recipe by `options`."""
+        given, wishes = _checked({'preset': preset, **options}), wishes or {}
+        preset = given.get('preset', wishes.get('preset', 'multimodal'))
+        changed = {*options}
+        if preset != wishes.get('preset', preset):
+            changed |= {*PRESETS[preset], *PRESETS['multimodal']}
+        kept = {name: wishes[name] for name in wishes.keys() - changed}
+        wishes = {'preset': preset} | PRESETS[preset] | kept | given
+        wishes = METHOD_DEFAULTS.get(wishes['method'], {}) | wishes
+        found = (found or Found()).without(changed)
+        # A curve is found along with its limits, and only where it is wanted.
+        if 'curves' in found.values and not (
+            wishes.get('auto_curves') and 'limits' in found.values
+        ):
+            found = found.without({'curves'})
+        vars(self).update(wishes, wishes=wishes)
+        for name, value in found.values.items():
+            if OPTIONS[name].per_source:
+                pairs = zip(
+                    self.per_source(name, len(value)), value, strict=True
+                )
+                value = tuple(wish or entry for wish, entry in pairs)
+            vars(self)[name] = value
+        if sources := found.made_for:
+            tied = tuple(filter(self._tells_sources_apart, sources.options))
+            found = replace(found, made_for=sources._replace(options=tied))
+        vars(self).update(found=found)
 
     def _tells_sources_apart(self, name: str) -> bool:
         value = getattr(self, name)
@@ -140,6 +114,25 @@ class Recipe:
             if isinstance(value, tuple)
             else value is not None
         )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Recipe) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def _key(self) -> tuple[Any, ...]:
+        return *self.options().values(), *self.automatic
+
+    @property
+    def automatic(self) -> tuple[str, ...]:
+        """What was found from the data, as 'option' or 'option.source'."""
+        return tuple(self.found.names())
+
+    @property
+    def made_for(self) -> MadeFor | None:
+        """What lets values per source follow theirs into another order."""
+        return self.found.made_for
 
     def options(self) -> dict[str, Any]:
         """Return the keywords that make any fuse call follow this recipe."""
@@ -150,16 +143,7 @@ class Recipe:
 
         Another preset brings its own values for the options that it sets.
         """
-        _check_names(changes)
-        options = self.options()
-        if (preset := changes.get('preset', self.preset)) != self.preset:
-            options |= dict.fromkeys(PRESETS.get(preset, ()))
-        kept = [a for a in self.automatic if a.split('.')[0] not in changes]
-        if made_for := self.made_for:
-            # What is set by hand goes by the order that sources are given in.
-            own = tuple(n for n in made_for.options if n not in changes)
-            made_for = made_for._replace(options=own)
-        return Recipe(automatic=kept, made_for=made_for, **(options | changes))
+        return replace(self, **changes)
 
     @property
     def registers(self) -> bool:
@@ -185,61 +169,77 @@ class Recipe:
         return list(zip(*each, strict=True))
 
     def resolved(self, **found: Any) -> Recipe:
-        """Return a copy whose unset options take values found from data."""
-        options, automatic = self.options(), list(self.automatic)
-        for name, value in found.items():
+        """Return a copy whose open options take values found from data."""
+        values = dict(self.found.values)
+        for name, value in _checked(found).items():
             if OPTIONS[name].per_source:
-                merged = list(self.per_source(name, len(value)))
-                known = len(automatic)
-                for index, entry in enumerate(value):
-                    if merged[index] is None and entry is not None:
-                        merged[index] = entry
-                        automatic.append(f'{name}.{index}')
+                values[name] = tuple(
+                    self.found.for_source(name, i) if known else value[i]
+                    for i, known in enumerate(
+                        self.per_source(name, len(value))
+                    )
+                )
                 # One pair for all must go on suiting any number of sources.
-                if len(automatic) > known or not options[name]:
-                    options[name] = merged
-            elif options[name] is None and value is not None:
-                options[name] = value
-                automatic.append(name)
-        return Recipe(automatic=automatic, made_for=self.made_for, **options)
+                if getattr(self, name) and not any(values[name]):
+                    del values[name]
+            elif getattr(self, name) is None:
+                values[name] = value
+        return replace(self, found=Found(values, self.made_for))
+
+    def reusing(self, earlier: Recipe, but: Container[str] = ()) -> Recipe:
+        """Take over what was found from the same sources, where it holds."""
+        asked = earlier.for_other_sources()
+        found = {
+            name: earlier.found.values.get(name)
+            for name, causes in _REUSABLE.items()
+            if name not in but
+            and all(getattr(self, c) == getattr(asked, c) for c in causes)
+        }
+        return self.resolved(**found)
+
+    def converted(self, name: str, convert: Callable[[Any], Any]) -> Recipe:
+        """Return a copy with an option restated, be it wished for or found."""
+        wishes, values = dict(self.wishes), dict(self.found.values)
+        for part in wishes, values:
+            if part.get(name) is not None:
+                part[name] = OPTIONS[name].checked(name, convert(part[name]))
+        return Recipe(wishes=wishes, found=Found(values, self.made_for))
 
     def with_consent_recorded(self) -> Recipe:
         """Return a copy whose consents hold only for what it was made for."""
-        given = [name for name in CONSENTS if getattr(self, name)]
-        return dataclasses.replace(self, automatic=(*self.automatic, *given))
+        given = {name: True for name in CONSENTS if getattr(self, name)}
+        wishes = {n: v for n, v in self.wishes.items() if n not in given}
+        found = Found({**self.found.values, **given}, self.made_for)
+        return Recipe(wishes=wishes, found=found)
 
     def for_other_sources(self) -> Recipe:
         """Return a copy without the values that were found from the data.
 
         One patient's ranges and registration are wrong for the next.
         """
-        options = self.options()
-        for name in OPTIONS:
-            if name in self.automatic:
-                options[name] = None
-            elif OPTIONS[name].per_source and options[name]:
-                kept = [
-                    None if f'{name}.{index}' in self.automatic else value
-                    for index, value in enumerate(options[name])
-                ]
-                options[name] = kept if any(kept) else None
-        return Recipe(made_for=self.made_for, **options)
+        wishes = {
+            name: value
+            for name, value in self.wishes.items()
+            if not OPTIONS[name].per_source or any(value)
+        }
+        return Recipe(wishes=wishes, found=Found({}, self.made_for))
 
-    def belonging_to(self, sources: MadeFor) -> Recipe:
+    def belonging_to(self, sources: MadeFor | None) -> Recipe:
         """Return a copy whose values per source are tied to these sources."""
-        made_for = sources._replace(options=BY_SOURCE)
-        return dataclasses.replace(self, made_for=made_for)
+        made_for = sources and sources._replace(options=BY_SOURCE)
+        return replace(self, found=Found(self.found.values, made_for))
 
     def to_dict(self) -> dict[str, Any]:
         return json.loads(self.to_json())
 
     def to_json(self) -> str:
-        stored = {'format_version': FORMAT_VERSION} | dataclasses.asdict(self)
+        stored = {'format_version': FORMAT_VERSION} | self.options()
         for name in filter(stored.get, ('transforms', 'starts')):
             stored[name] = [
                 t.to_dict() if isinstance(t, MatrixInWorld) else t
                 for t in getattr(self, name)
             ]
+        stored['automatic'] = self.automatic
         stored['made_for'] = self.made_for and self.made_for._asdict()
         lines = [f'  "{key}": {json.dumps(stored[key])}' for key in stored]
         return '{\n' + ',\n'.join(lines) + '\n}\n'
@@ -255,14 +255,6 @@ class Recipe:
                 f'The recipe has format version {version!r}, and this release '
                 f'reads up to {FORMAT_VERSION}; upgrade napari-nsst-fusion.'
             )
-        if str(version) == '1':
-            options.setdefault('match_exposure', False)
-            options.setdefault('auto_curves', False)
-            options.setdefault('grid', 'reference')
-        if str(version) in ('1', '2'):
-            options.setdefault('registration', 'none')
-            options.setdefault('match_exposure', True)
-            options.setdefault('auto_colour', False)
         automatic = options.pop('automatic', None) or []
         if not isinstance(automatic, list | tuple) or not all(
             str(entry).split('.')[0] in OPTIONS for entry in automatic
@@ -271,13 +263,13 @@ class Recipe:
                 'The recipe\'s "automatic" is not a list of options; correct '
                 'it, or remove it.'
             )
-        made_for = _stored_sources(options.pop('made_for', None))
-        _check_names(options)
-        recipe = cls(automatic=list(automatic), made_for=made_for, **options)
+        if (made_for := options.pop('made_for', None)) is not None:
+            made_for = MadeFor.from_dict(made_for)
+        options = _checked(_upgraded(options, int(version)))
+        wishes, values = _wished_and_found(options, automatic)
+        recipe = cls(wishes=wishes, found=Found(values, made_for))
         recipe = recipe.with_consent_recorded()
-        return (
-            _with_kinds_of_version_1(recipe) if str(version) == '1' else recipe
-        )
+        return _with_kinds(recipe) if int(version) == 1 else recipe
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Recipe:
@@ -298,47 +290,61 @@ class Recipe:
         Path(path).expanduser().write_text(self.to_json(), encoding='utf-8')
 
 
-def _stored_sources(stored: Any) -> MadeFor | None:
-    if stored is None:
-        return None
-    with suppress(AttributeError, TypeError):
-        found = MadeFor(**{k: tuple(map(str, v)) for k, v in stored.items()})
-        whole = len(found.scans) in (0, len(found.kinds))
-        whole &= len(found.places) in (0, len(found.scans))
-        if whole and set(found.options) <= set(BY_SOURCE):
-            return found
-    raise FusionError('The recipe\'s "made_for" is damaged; remove it.')
-
-
-def _with_kinds_of_version_1(recipe: Recipe) -> Recipe:
-    """Tell the sources by the roles that were found, and by CT windows."""
-    kinds = []
-    for index, role in enumerate(recipe.roles or ()):
-        is_found = f'roles.{index}' in recipe.automatic
-        limits = (recipe.limits or ())[index:][:1]
-        is_ct = limits and limits[0] in CT_WINDOWS.values()
-        is_uptake = is_found and role == 'functional'
-        kinds.append('functional' if is_uptake else 'CT' if is_ct else '')
-    return recipe.belonging_to(MadeFor(tuple(kinds))) if any(kinds) else recipe
-
-
-def _with_valid_curves(given: dict[str, Any], found: set[str]) -> set[str]:
-    """Drop each found curve that would no longer be looked for."""
-    curves = list(given.pop('curves', ()))
-    for index in range(len(curves)):
-        wanted = given.get('auto_curves', True) and f'limits.{index}' in found
-        if f'curves.{index}' in found and not wanted:
-            curves[index] = None
-            found.remove(f'curves.{index}')
-    if any(curves):
-        given['curves'] = tuple(curves)
-    return found
-
-
-def _check_names(options: Mapping[str, Any]) -> None:
+def _checked(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options that are set, each in its one form."""
     for name in sorted(options.keys() - OPTIONS.keys()):
         close = difflib.get_close_matches(name, OPTIONS, n=1)
         hint = f'the options are {", ".join(OPTIONS)}.'
         if close:
             hint = f'did you mean {close[0]!r}?'
         raise UnknownOptionError(f'Unknown option {name!r}; {hint}')
+    given = {n: value for n, value in options.items() if value is not None}
+    # Earlier recipes, and scripts copied from the dock, name methods as rules.
+    if str(given.get('rule')) in METHODS:
+        given['method'] = given.pop('rule')
+    return {name: OPTIONS[name].checked(name, given[name]) for name in given}
+
+
+def _wished_and_found(
+    options: dict[str, Any], automatic: Container[str]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Part the options of a file by its list of those that were found."""
+    wishes, found = dict(options), {}
+    for name, value in options.items():
+        if OPTIONS[name].per_source:
+            marks = [f'{name}.{i}' in automatic for i in range(len(value))]
+            if any(marks):
+                pairs = list(zip(value, marks, strict=True))
+                found[name] = tuple(v if mark else None for v, mark in pairs)
+                wishes[name] = tuple(None if mark else v for v, mark in pairs)
+        elif name in automatic:
+            found[name] = wishes.pop(name)
+    return wishes, found
+
+
+def _upgraded(options: dict[str, Any], version: int) -> dict[str, Any]:
+    """Fill in what an earlier format did without an option for it."""
+    if version == 1:
+        then = {'match_exposure': False, 'auto_curves': False}
+        options = then | {'grid': 'reference'} | options
+    if version <= 2:
+        then = {'match_exposure': True, 'auto_colour': False}
+        options = then | {'registration': 'none'} | options
+        if str(rule := options.get('rule')) in METHODS:
+            # Every method was stored with the options of the shearlets.
+            options |= dict.fromkeys(METHOD_DEFAULTS['shearlet'])
+            options['method'] = rule
+        elif rule:
+            options['method'] = 'shearlet'
+    return options
+
+
+def _with_kinds(recipe: Recipe) -> Recipe:
+    """Tell version 1's sources by the roles found, and by CT windows."""
+    kinds = []
+    for index in range(len(recipe.roles or ())):
+        limits = (recipe.limits or ())[index:][:1]
+        is_ct = limits and limits[0] in CT_WINDOWS.values()
+        is_uptake = recipe.found.for_source('roles', index) == 'functional'
+        kinds.append('functional' if is_uptake else 'CT' if is_ct else '')
+    return recipe.belonging_to(MadeFor(tuple(kinds))) if any(kinds) else recipe

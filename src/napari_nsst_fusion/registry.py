@@ -1,29 +1,61 @@
-"""The rules and registration methods that options choose among, by name.
+"""The methods, rules and registrations that options choose among, by name.
 
-Built-in entries name their code instead of importing it, so that listing
-them, as `nsst-fusion --help` does, loads no numerical library.
+Entries name their code instead of importing it, so that listing them, as
+`nsst-fusion --help` does, loads no numerical library.
 """
 
 from __future__ import annotations
 
 import pkgutil
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any, NamedTuple
+
+from .errors import FusionError
 
 
 class Entry(NamedTuple):
-    """Some code, or its 'module:name' in this package; and what it does."""
+    """Some code, its entry point, or its 'module:name' in this package."""
 
     code: Any
     #: Follows the entry's name in a sentence.
     help: str
 
+    @property
+    def is_built_in(self) -> bool:
+        return isinstance(self.code, str)
+
     def load(self) -> Any:
-        if isinstance(self.code, str):
+        if self.is_built_in:
             return pkgutil.resolve_name(f'{__package__}.{self.code}')
-        return self.code
+        if not isinstance(self.code, EntryPoint):
+            return self.code
+        try:
+            return self.code.load()
+        except (ImportError, AttributeError) as error:
+            raise FusionError(
+                f'{self.code.name!r} {self.help}, and cannot be loaded '
+                f'({error}); install that package again.'
+            ) from error
 
 
-#: Each is a `Method`, or a `DetailRule` for the shearlet method.
+#: Each makes a `Method` of a recipe.
+METHODS = {
+    'shearlet': Entry(
+        'methods:shearlet_method', 'chooses detail band by band, by a rule'
+    ),
+    'focus': Entry(
+        'methods.focus.method:Focus',
+        'takes each band of detail from the sharpest frames',
+    ),
+    'views': Entry(
+        'methods.views.method:Views',
+        'takes each direction from the view that is sharp in it',
+    ),
+    'overlay': Entry(
+        'methods.overlay:Overlay', 'blends whole pixels, as a viewer does'
+    ),
+}
+#: The shearlet method's ways to choose detail, and to combine low bands.
 RULES = {
     'guided': Entry(
         'methods.shearlet.rules:GUIDED',
@@ -36,17 +68,6 @@ RULES = {
     'absolute-max': Entry(
         'methods.shearlet.rules:ABSOLUTE_MAX',
         'takes the strongest coefficient',
-    ),
-    'focus': Entry(
-        'methods.focus.method:Focus',
-        'takes each band of detail from the sharpest frames',
-    ),
-    'views': Entry(
-        'methods.views.method:Views',
-        'takes each direction from the view that is sharp in it',
-    ),
-    'overlay': Entry(
-        'methods.overlay:Overlay', 'blends whole pixels, as a viewer does'
     ),
 }
 LOWPASS_RULES = {
@@ -79,3 +100,16 @@ REGISTRATIONS = {
         'aligns a hand-held focus stack, whose frames turn as well',
     ),
 }
+#: The tables that users add to, by the option that chooses from each.
+EXTENSIBLE = {'method': METHODS, 'rule': RULES, 'lowpass': LOWPASS_RULES}
+
+
+def _add_installed() -> None:
+    points = entry_points()
+    for option, table in EXTENSIBLE.items():
+        for point in points.select(group=f'{__package__}.{option}'):
+            origin = f'comes from {point.module}'
+            table.setdefault(point.name, Entry(point, origin))
+
+
+_add_installed()

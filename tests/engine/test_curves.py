@@ -7,7 +7,6 @@ from engine_scenes import anatomy, disc
 from scipy import ndimage
 
 import napari_nsst_fusion as nf
-from napari_nsst_fusion.fusion.plan import FINDINGS, with_findings
 from napari_nsst_fusion.methods.oklab import to_oklab
 from napari_nsst_fusion.methods.scale import normalised, source_values
 from napari_nsst_fusion.workflow.legend import uptake_colours
@@ -135,7 +134,7 @@ def test_the_recipe_records_curves_for_these_sources_alone():
     assert recipe.for_other_sources() == nf.Recipe()
     assert recipe.replace(limits=(0, 9)).curves is None
     assert recipe.replace(auto_curves=False).curves is None
-    reused = with_findings(nf.Recipe(), recipe, FINDINGS)
+    reused = nf.Recipe().reusing(recipe)
     lazy = [replace(i, data=da.from_array(i.data, 40)) for i in images]
     for same in recipe, reused, nf.Recipe(**recipe.options()):
         again = nf.fuse_images(lazy, recipe=same, lazy=False)

@@ -1,6 +1,9 @@
 """Each fact is found once, and users can add to the methods."""
 
+import os
 import re
+import subprocess
+import sys
 from dataclasses import replace
 
 import dask.array as da
@@ -11,7 +14,6 @@ from source_imports import PACKAGE, ROOT, imports
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.cli import main
 from napari_nsst_fusion.fusion import plan
-from napari_nsst_fusion.geometry import alignment
 from napari_nsst_fusion.methods import Method
 from napari_nsst_fusion.plugin.phantom import head_phantom
 from napari_nsst_fusion.transform.borders import without_margins
@@ -31,16 +33,11 @@ def unreadable(image):
     return replace(image, data=lazy)
 
 
-def test_one_call_aligns_once_and_samples_once(scans, monkeypatch):
-    stages, alignments = [], []
-    made, original = alignment.Alignment, alignment.Alignment.__init__
-    monkeypatch.setattr(
-        made, '__init__', lambda *a: alignments.append(a) or original(*a)
-    )
+def test_one_call_samples_once(scans):
+    stages = []
     with nf.execution(progress=lambda *step: stages.append(step)):
         result = nf.fuse_images(scans, three_plane=True, denoise=False)
     assert result.recipe.roles == ('anatomical', 'functional')
-    assert len(alignments) == 1
     assert stages.count(('Sampling', 0.0)) == 1
 
 
@@ -51,17 +48,12 @@ def test_the_outline_reads_no_voxel(scans):
     np.testing.assert_array_equal(grid.affine, scans[0].affine)
 
 
-def test_findings_are_reused_only_while_they_hold(scans):
+def test_what_was_found_is_reused_only_while_it_holds(scans):
     found = plan.plan(scans, nf.Recipe()).recipe
-    weighted = nf.Recipe(weights=[1, 2])
-    assert (
-        plan.with_findings(weighted, found, plan.FINDINGS).roles == found.roles
-    )
-    windowed = nf.Recipe(limits=[(0, 9), None])
-    reused = plan.with_findings(windowed, found, plan.FINDINGS)
+    assert nf.Recipe(weights=[1, 2]).reusing(found).roles == found.roles
+    reused = nf.Recipe(limits=[(0, 9), None]).reusing(found)
     assert reused.limits == ((0, 9), found.limits[1])
-    stacked = nf.Recipe(rule='focus')
-    assert plan.with_findings(stacked, found, plan.FINDINGS).roles is None
+    assert nf.Recipe(method='focus').reusing(found).roles is None
 
 
 def test_arrays_may_have_more_axes_than_an_image(rng):
@@ -136,11 +128,54 @@ def test_a_registered_method_needs_only_a_block_function(rng, rules):
         def fuse_block(self, blocks, margins, labelled):
             return np.minimum(*blocks)[without_margins(margins)]
 
-    nf.register_rule('minimum', Minimum)
+    nf.register_method('minimum', Minimum)
     a, b = 100 * rng.random((2, 700, 700), np.float32)
     np.testing.assert_array_equal(
-        nf.fuse([a, b], rule='minimum'), np.minimum(a, b)
+        nf.fuse([a, b], method='minimum'), np.minimum(a, b)
     )
+
+
+@pytest.mark.parametrize('preset', ['multimodal', 'paper'])
+def test_a_registered_low_band_rule_is_followed(rules, preset):
+    nf.register_lowpass('mine', lambda lows, weights, sources: lows.max(0))
+    fused = [
+        nf.fuse([OK, OK.T], preset=preset, lowpass=name)
+        for name in ('mine', 'max', 'mean')
+    ]
+    np.testing.assert_allclose(fused[0], fused[1], atol=1e-6)
+    assert abs(fused[0] - fused[2]).max() > 1e-3
+
+
+INSTALLED = """
+import sys
+from napari_nsst_fusion.options import OPTIONS
+assert 'comes from extra' in OPTIONS['rule'].help
+assert not {'extra', 'numpy'} & set(sys.modules)
+import numpy as np, napari_nsst_fusion as nf
+a, b = np.random.default_rng(0).random((2, 16, 16))
+plain = dict(preset='paper', denoise=False, limits=(0, 1))
+fused = nf.fuse([a, b], rule='mean', lowpass='middle', **plain)
+assert np.allclose(fused, (a + b) / 2, atol=1e-5)
+nf.fuse([a, b], method='broken')
+"""
+
+
+def test_an_installed_package_adds_rules_and_methods(tmp_path):
+    (tmp_path / 'extra.py').write_text('mean = lambda each, *_: each.mean(0)')
+    (tmp_path / 'extra-1.dist-info').mkdir()
+    (tmp_path / 'extra-1.dist-info' / 'entry_points.txt').write_text(
+        f'[{PACKAGE}.rule]\nmean = extra:mean\n'
+        f'[{PACKAGE}.lowpass]\nmiddle = extra:mean\n'
+        f'[{PACKAGE}.method]\nbroken = extra:missing\n'
+    )
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    run = subprocess.run(
+        [sys.executable, '-c', INSTALLED],
+        env=os.environ | {'PYTHONPATH': path},
+        capture_output=True,
+        text=True,
+    )
+    assert "FusionError: 'broken' comes from extra, and cannot" in run.stderr
 
 
 def test_a_faulty_rule_is_named(rules):

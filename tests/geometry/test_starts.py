@@ -5,7 +5,7 @@ import pytest
 from geometry.test_registration import miss, motion, pair
 
 import napari_nsst_fusion as nf
-from napari_nsst_fusion.fusion.plan import plan, with_findings
+from napari_nsst_fusion.fusion.plan import plan
 
 CUBE = (30, 30, 30)
 
@@ -42,7 +42,7 @@ def test_a_recipe_keeps_the_start_apart_from_what_was_found():
     asked = stored.for_other_sources()
     assert (asked.starts, asked.transforms) == ((None, 'z180'), None)
     another = asked.replace(starts=[None, 'z90'])
-    assert with_findings(another, recipe, ['transforms']).transforms is None
+    assert another.reusing(recipe).transforms is None
 
 
 def test_a_start_from_a_file_is_in_millimetres(tmp_path):

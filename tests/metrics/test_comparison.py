@@ -120,7 +120,7 @@ def test_a_saved_result_scores_like_the_result(images, options):
     with pytest.raises(nf.FusionError, match='from 2 sources'):
         score_images([a, b, b], result.image)
     kept = checks_of(compare_result(result), ['spots_kept'], controls=False)
-    if result.recipe.rule == 'focus':
+    if result.recipe.method == 'focus':
         # Detail comes from the stronger source, over the other's spots.
         assert kept['']['spots_kept'] == approx(0, abs=0.1)
     else:

@@ -58,6 +58,10 @@ def assert_keeps(recipe, stored):
     if stored.get('accept_frames'):
         # It is now marked as given for the recipe's own scans.
         kept['automatic'].remove('accept_frames')
+    if stored['rule'] in ('focus', 'views', 'overlay'):
+        # These were rules, with options for shearlets that did nothing.
+        unused = 'rule', 'directions', 'lowpass', 'noise_model', 'colour'
+        stored = stored | {'method': stored['rule']} | dict.fromkeys(unused)
     for option in stored.keys() - {'format_version'}:
         assert kept[option] == stored[option], option
 
@@ -92,7 +96,7 @@ def test_a_recipe_opens_and_fuses(folders, version, name):
     result = nf.fuse_images(sources, recipe=recipe, lazy=False)
     assert result.recipe.limits == recipe.limits
     assert np.ptp(result.image.data) > 0
-    coloured = recipe.colormap or recipe.tints or recipe.rule == 'overlay'
+    coloured = recipe.colormap or recipe.tints or recipe.method == 'overlay'
     assert result.image.is_colour == bool(coloured)
 
 

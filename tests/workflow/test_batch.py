@@ -198,8 +198,9 @@ def test_a_rules_token_follows_all_that_it_uses(tmp_path):
         '    sys.path.insert(0, folder); sys.modules.pop("mine", None)\n'
         '    mine = importlib.import_module("mine")\n'
         '    nf.register_rule("f", mine.function)\n'
-        '    nf.register_rule("c", mine.Rule)\n'
-        '    print(rule_token("f"), rule_token("c"))'
+        '    nf.register_method("c", mine.Rule)\n'
+        '    f, c = nf.Recipe(rule="f"), nf.Recipe(method="c")\n'
+        '    print(rule_token(f), rule_token(c))'
     )
     folders = [tmp_path / str(n) for n in range(len(edits))]
     for folder, edit in zip(folders, edits, strict=True):

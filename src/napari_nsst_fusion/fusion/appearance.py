@@ -49,7 +49,7 @@ def unscaled(method: Method, sources: Sequence[SpatialImage]) -> list[int]:
         i
         for i, (limits, curve) in enumerate(recipe.scales(len(sources)))
         if not curve
-        and (not limits or f'limits.{i}' in recipe.automatic)
+        and (not limits or recipe.found.for_source('limits', i))
         and sources[i].length('s') == 1
         and sources[i].data.dtype != bool
         and (sources[i].data.dtype != np.uint8 or is_scan(sources[i]))
@@ -82,7 +82,8 @@ def with_automatic_scales(
         elif _is_ct(images[i], samples[i]):
             scales[i] = limits[i], CT_CURVE
     found_limits, found_curves = zip(*scales, strict=True)
-    return recipe.resolved(limits=found_limits, curves=found_curves)
+    bent = found_curves if any(found_curves) else None
+    return recipe.resolved(limits=found_limits, curves=bent)
 
 
 def _uptake_scale(

@@ -14,6 +14,7 @@ from ..image import Array, SpatialImage
 from ..lazy.execution import execution, is_lazy
 from ..lazy.memory import sliced
 from ..methods import method_for
+from ..options import documents_options
 from ..recipe import Recipe
 from .inputs import (
     as_array,
@@ -29,6 +30,7 @@ from .run import run
 _AXES = 'tcqzyxs'
 
 
+@documents_options
 def fuse(
     sources: Sequence[Array] | Array,
     *,

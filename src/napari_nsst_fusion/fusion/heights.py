@@ -26,8 +26,8 @@ def check_finds_heights(plan: Plan) -> None:
     if not plan.method.finds_heights:
         raise FusionError(
             Keyword('height_map'),
-            f' needs a focus stack, and the {plan.recipe.rule} rule finds no '
-            'heights; use ',
+            f' needs a focus stack, and the {plan.recipe.method} method finds '
+            'no heights; use ',
             Keyword('preset', 'focus'),
             '.',
         )

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..image import SpatialImage
 from ..lazy.execution import execution, is_lazy
+from ..options import documents_options
 from ..recipe import Recipe
 from .alignment_checks import with_alignment_checks
 from .inputs import make_recipe
@@ -15,6 +16,7 @@ from .result import FusionResult
 from .run import run
 
 
+@documents_options
 def fuse_images(
     images: Sequence[SpatialImage] | SpatialImage,
     *,

@@ -5,16 +5,17 @@ from __future__ import annotations
 import hashlib
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ..errors import FusionError, Keyword
+from ..found import MadeFor
 from ..geometry.placement import source_labels
 from ..image import SpatialImage, corners_of
 from ..lazy.sampling import sample_patches
 from ..methods.roles import contrast_of, judged_roles, modality_of, stated_role
-from ..options import OPTIONS
-from ..recipe import MadeFor, Recipe
+from ..recipe import Recipe
 from ..statistics.tissue import in_hounsfield_units
 from .inputs import in_own_planes, visible_part
 
@@ -128,24 +129,18 @@ def reordered(
     recipe: Recipe, slots: Sequence[int], names: Sequence[str]
 ) -> Recipe:
     """Give each source what the options `names` held at its old slot."""
-    options, count = recipe.options(), len(slots)
     if list(slots) == sorted(slots):
         return recipe
+    count = len(slots)
+
+    def moved(old: Any) -> Any:
+        if isinstance(old, int):
+            return slots.index(old % count)
+        return [old[slot] for slot in slots] if len(old) == count else old
+
     for name in names:
-        if options[name] is None:
-            continue
-        if OPTIONS[name].per_source:
-            values = recipe.per_source(name, count)
-            options[name] = [values[slot] for slot in slots]
-        else:
-            options[name] = slots.index(options[name] % count)
-    moved = {
-        f'{name}.{slot}': f'{name}.{index}'
-        for name in names
-        for index, slot in enumerate(slots)
-    }
-    automatic = [moved.get(entry, entry) for entry in recipe.automatic]
-    return Recipe(automatic=automatic, **options)
+        recipe = recipe.converted(name, moved)
+    return recipe.belonging_to(None)
 
 
 def _check_limits(

@@ -25,7 +25,7 @@ def idle_options(
     """Name the options that were chosen, and cannot take effect."""
     method, *crossing = passes.values()
     reasons: dict[str, list[Any]] = {
-        name: [f'the {recipe.rule} rule does not use it']
+        name: [f'the {recipe.method} method does not use it']
         for name in OPTIONS
         if name not in COMMON_OPTIONS | method.options
     } | method.idle_options()

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import FusionError, FusionWarning, Keyword
+from ..found import MadeFor
 from ..geometry.alignment import Alignment, Layout, align, lay_out
 from ..geometry.registration.starts import register_from
 from ..geometry.transforms import labelled, world_between
@@ -22,7 +23,7 @@ from ..io.photographs import turned_like
 from ..methods import Method, method_for
 from ..methods.roles import stated_role
 from ..options import CONSENTS, OPTIONS, Pair
-from ..recipe import MadeFor, Recipe
+from ..recipe import Recipe
 from ..statistics.ranges import automatic_limits
 from .appearance import unscaled
 from .coverage import Coverage, CoverageSurvey, coverage_notes
@@ -56,19 +57,6 @@ from .stacks import are_photographs, are_tiles, with_stack_axis
 from .survey import Roles, survey
 
 _STACK = ('stack_axis', 'stack_range')
-#: The options that a value found from the voxels depends on.
-_DEPENDS_ON = {
-    'limits': ('rule', 'suv', *_STACK, 'roles', 'auto_curves'),
-    'roles': ('rule', 'suv', *_STACK, 'roles'),
-    'transforms': (
-        'registration',
-        'reference',
-        'transforms',
-        'starts',
-        *_STACK,
-    ),
-}
-FINDINGS = tuple(_DEPENDS_ON)
 
 
 @dataclass(frozen=True, eq=False)
@@ -326,32 +314,12 @@ def _placed(recipe: Recipe, layout: Layout) -> Recipe:
         plane_axes=layout.plane_axes,
         transforms=layout.transforms,
     )
-    if not recipe.transforms:
-        return recipe
     # So that they can be saved for ITK without the images at hand.
     between = partial(world_between, layout.images[layout.reference])
-    worlds = map(between, layout.images)
-    transforms = tuple(map(labelled, recipe.transforms, worlds))
-    return replace(recipe, transforms=transforms)
-
-
-def with_findings(
-    recipe: Recipe, earlier: Recipe, names: Iterable[str]
-) -> Recipe:
-    """Take over what was found from the same sources, where it still holds."""
-    asked = earlier.for_other_sources()
-    found = {
-        name: [
-            value if f'{name}.{index}' in earlier.automatic else None
-            for index, value in enumerate(getattr(earlier, name))
-        ]
-        for name in names
-        if getattr(earlier, name)
-        and all(
-            getattr(recipe, o) == getattr(asked, o) for o in _DEPENDS_ON[name]
-        )
-    }
-    return recipe.resolved(**found)
+    return recipe.converted(
+        'transforms',
+        lambda each: [*map(labelled, each, map(between, layout.images))],
+    )
 
 
 def completed_limits(

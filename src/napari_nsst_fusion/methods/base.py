@@ -1,4 +1,4 @@
-"""What the workflow needs of a way to fuse."""
+"""What the engine needs of a way to fuse."""
 
 from __future__ import annotations
 

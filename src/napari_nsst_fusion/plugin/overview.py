@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..fusion.plan import FINDINGS, Outline, Plan, outline, plan, with_findings
+from ..fusion.plan import Outline, Plan, outline, plan
 from ..fusion.result import FusionResult
 from ..fusion.run import run
 from ..geometry.orientation import to_world_axes
@@ -86,7 +86,7 @@ class Overview:
         if self._found is not None:
             # Tiles move by whole pixels, which differ from level to level.
             rough = {'transforms'} if layout.registration == 'none' else set()
-            recipe = with_findings(recipe, self._found, {*FINDINGS} - rough)
+            recipe = recipe.reusing(self._found, but=rough)
         if not (whole.method.keeps_units or _has_limits(recipe, whole)):
             coarse = outline(images, recipe).sources
             recipe = recipe.resolved(

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import replace
 
-from ..fusion.plan import FINDINGS, Outline, outline, plan, with_findings
+from ..fusion.plan import Outline, outline, plan
 from ..fusion.run import run
 from ..recipe import Recipe
 from .layers.conversion import Snapshot
@@ -20,7 +19,7 @@ class Session:
     """Lets previews and runs share a registration, ranges and roles."""
 
     def __init__(self) -> None:
-        #: The latest job that was planned, and its recipe with the findings.
+        #: The latest job that was planned, and its recipe with what was found.
         self._found: tuple[Job, Recipe] | None = None
         #: Of the sources' values, when that was found.
         self._digests: list[object] = []
@@ -56,11 +55,11 @@ class Session:
             if not is_huge(job, whole.layout.grid):
                 return self._prepared_whole(job)
             self._huge = job, whole
-        known = replace(job, recipe=self._reused(job, FINDINGS))
+        known = replace(job, recipe=self._reused(job))
         return self._overview.prepared(known, self._huge[1], screen)
 
     def _prepared_whole(self, job: Job) -> Prepared:
-        planned = plan(job.images_to_fuse(), self._reused(job, FINDINGS))
+        planned = plan(job.images_to_fuse(), self._reused(job))
         found = planned.recipe
         if planned.alignment.unregistered:
             # A run is to meet the failure too, and tell of it.
@@ -76,18 +75,17 @@ class Session:
         """
         digests = [digest_of(source.image) for source in fresh]
         unedited = digests == self._digests
-        recipe = self._reused(job, FINDINGS if unedited else ())
+        recipe = self._reused(job) if unedited else job.recipe
         if not unedited:
             self._found, self._lazy, self._digests = None, None, digests
         return replace(job, sources=fresh, recipe=recipe).frozen(digests)
 
     def _found_for(self, job: Job) -> Recipe | None:
-        """Return the latest findings, if they are about a job's sources."""
+        """Return the latest plan's recipe, if it is about a job's sources."""
         # Read once, as a run may forget them from another thread.
         found = self._found
         return found[1] if found and found[0].sources is job.sources else None
 
-    def _reused(self, job: Job, names: Iterable[str]) -> Recipe:
-        if (found := self._found_for(job)) is None:
-            return job.recipe
-        return with_findings(job.recipe, found, names)
+    def _reused(self, job: Job) -> Recipe:
+        found = self._found_for(job)
+        return job.recipe.reusing(found) if found else job.recipe

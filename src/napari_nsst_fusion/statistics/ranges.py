@@ -17,7 +17,7 @@ from ..image import Array, SpatialImage
 from ..lazy.chunks import Region
 from ..lazy.execution import is_lazy, report, side_by_side
 from ..lazy.slabs import Visit, visit_blocks
-from ..recipe import Pair
+from ..options import Pair
 from .extremes import Extremes, extremes_of, outlier_count, pooled
 
 #: CT values below this are padding around the reconstructed circle.

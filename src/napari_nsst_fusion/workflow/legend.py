@@ -22,7 +22,7 @@ NO_DATA = (24, 40, 72)
 _NEUTRAL_LEVEL = 0.4
 #: The grey that the key to tints is as light as.
 _SWATCH_LEVEL = 0.65
-_LOOK = ('rule', 'lowpass', 'colour', 'colormap')
+_LOOK = ('method', 'rule', 'lowpass', 'colour', 'colormap')
 #: As a share of a colour bar's length.
 _LEAST_TICK_GAP = 0.15
 

@@ -1,4 +1,4 @@
-"""Telling whether the code of a user's rule is still what it was."""
+"""Telling whether the code of a user's rule or method is still what it was."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from typing import Any
 
 from dask.tokenize import tokenize
 
-from ..registry import RULES
+from ..recipe import Recipe
+from ..registry import EXTENSIBLE
 
 #: Code in these folders is known by its name and its file.
 _INSTALLED = (
@@ -19,10 +20,11 @@ _INSTALLED = (
 )
 
 
-def rule_token(name: str) -> str | None:
-    """Return the same token in any process; None for a built-in rule."""
-    code = RULES[name].code
-    return None if isinstance(code, str) else _token(code, {})
+def rule_token(recipe: Recipe) -> str | None:
+    """Return the same token in any process; None for built-in code alone."""
+    chosen = (t.get(getattr(recipe, name)) for name, t in EXTENSIBLE.items())
+    added = [e.load() for e in chosen if e and not e.is_built_in]
+    return _token(added, {}) if added else None
 
 
 def _token(item: Any, seen: dict[int, Any]) -> str:

@@ -118,8 +118,8 @@ def _in_place(
 ) -> tuple[Alignment, tuple[FusionWarning, ...]]:
     """Move misplaced tiles, unless the recipe says where they lie."""
     layout = alignment.layout
-    is_given = any(recipe.for_other_sources().transforms or ())
-    may_move = 'registration' in recipe.automatic and not is_given
+    is_given = any(recipe.wishes.get('transforms', ()))
+    may_move = 'registration' in recipe.found.values and not is_given
     # Transforms that were found earlier from these tiles still hold.
     if not (may_move and any(recipe.transforms or ())):
         moves = fitted_moves(alignment)
@@ -165,7 +165,7 @@ def _needs_union(layout: Layout, method: Method) -> bool:
     if refines and any(recipe.starts or ()):
         return True
     given = [
-        None if f'transforms.{index}' in recipe.automatic else transform
+        None if recipe.found.for_source('transforms', index) else transform
         for index, transform in enumerate(layout.transforms)
     ]
     is_unmoved = all(transform is None for transform in given)

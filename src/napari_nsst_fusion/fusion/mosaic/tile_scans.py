@@ -12,7 +12,8 @@ from ...image import SpatialImage
 from ...io.values import storable
 from ...lazy.execution import execution, report
 from ...lazy.memory import in_memory
-from ...recipe import BY_SOURCE, Recipe
+from ...options import BY_SOURCE
+from ...recipe import Recipe
 from ..run import run
 
 if TYPE_CHECKING:

@@ -43,7 +43,7 @@ class Shearlet(Method):
     """Denoises each band, and chooses its detail by a rule."""
 
     options = frozenset(
-        {'directions', 'lowpass', 'denoise', 'noise_model', 'weights'}
+        {'directions', 'rule', 'lowpass', 'denoise', 'noise_model', 'weights'}
         | {'colour', 'colormap', 'tints', 'auto_colour', 'grey'}
         | {'limits', 'auto_curves', 'curves', 'roles'}
     )

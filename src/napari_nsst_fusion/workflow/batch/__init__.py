@@ -115,7 +115,7 @@ def run_batch(
         device,
         guard,
         Counter(case.name.casefold() for case in cases),
-        rule_token(recipe.rule),
+        rule_token(recipe),
     )
     batch.folder.prepare(guard)
     rows, outcomes = [], []

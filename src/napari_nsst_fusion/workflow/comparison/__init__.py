@@ -32,9 +32,9 @@ from ...methods.overlay import Overlay
 from ...methods.roles import declared_role
 from ...metrics import Scores, SliceScores
 from ...metrics.inputs import Scale, array_names, checked_scale, range_of_each
-from ...options import AxisPair, Pair
-from ...recipe import BY_SOURCE, Recipe
-from ...registry import RULES
+from ...options import BY_SOURCE, AxisPair, Pair
+from ...recipe import Recipe
+from ...registry import EXTENSIBLE
 from ...statistics.ranges import automatic_limits
 
 #: The key of a result's own scores, beside the names of the controls.
@@ -275,7 +275,7 @@ def compare_images(
         mask,
         plane_axes or _fused_plane(sources, fused, recipe),
         recipe.per_source('transforms', count),
-        recipe if stored.get('rule') in RULES else None,
+        recipe if stored and not _unregistered(stored) else None,
     )
     arrays = (*comparison.sources, comparison.fused)
     *scaled, result = (
@@ -362,9 +362,13 @@ def stored_recipe(fused: SpatialImage) -> Recipe:
     """Return the recipe that an image carries, or else the default one."""
     stored = dict(fused.metadata.get('recipe') or {})
     # Scoring needs none of the code of a rule that its maker registered.
-    if stored.get('rule') not in RULES:
-        stored.pop('rule', None)
-    return Recipe.from_dict(stored)
+    return Recipe.from_dict(stored | dict.fromkeys(_unregistered(stored)))
+
+
+def _unregistered(stored: dict[str, Any]) -> list[str]:
+    """Return the options that name code which this process lacks."""
+    known = {None, *(name for table in EXTENSIBLE.values() for name in table)}
+    return [name for name in EXTENSIBLE if stored.get(name) not in known]
 
 
 def _fused_plane(

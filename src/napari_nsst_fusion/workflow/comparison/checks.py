@@ -177,7 +177,7 @@ def checks_of(
     methods: dict[str, retention.Fuse] = {}
     if (made := comparison.recipe) is not None:
         # The other options have done their work on the sources already.
-        names = method_for(made).options | {'preset', 'rule'}
+        names = method_for(made).options | {'preset', 'method'}
         recipe = Recipe(**{name: getattr(made, name) for name in names})
         if 'roles' in names:
             recipe = recipe.replace(roles=roles, curves=recipe.curves)

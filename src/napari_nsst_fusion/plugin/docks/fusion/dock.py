@@ -255,7 +255,7 @@ class FusionDock(WatchingDock):
             self.settings.size_of(job),
         )
         self.bar.announce(known, size, self.settings.goes_to_disk(size))
-        self.sources.show_findings(known.recipe)
+        self.sources.show_found(known.recipe)
         self._announced = known.recipe
 
     def _ask_store(self) -> dict[str, Any]:

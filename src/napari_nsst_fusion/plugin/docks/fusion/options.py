@@ -126,7 +126,7 @@ class OptionPanel(QWidget):
 
     @property
     def method(self) -> Method:
-        return method_for(Recipe(rule=self['rule']))
+        return method_for(Recipe(method=self['method']))
 
     @property
     def reference(self) -> int | None:

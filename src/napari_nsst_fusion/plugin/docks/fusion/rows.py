@@ -155,16 +155,11 @@ class SourceRows(QWidget):
         for row in self.rows:
             row.set_mode(followed, is_stack)
 
-    def show_findings(self, recipe: Recipe) -> None:
+    def show_found(self, recipe: Recipe) -> None:
         """Show the roles and the ranges that were found from the data."""
-
-        def found(name: str, index: int) -> Any:
-            automatic = f'{name}.{index}' in recipe.automatic
-            return getattr(recipe, name)[index] if automatic else None
-
         for index, row in enumerate(self.filled):
-            row.show_role(found('roles', index))
-            row.show_range(found('limits', index))
+            row.show_role(recipe.found.for_source('roles', index))
+            row.show_range(recipe.found.for_source('limits', index))
 
     def set_units(self, suv: bool) -> None:
         for row, source in zip(self.filled, self.snapshots(), strict=True):
