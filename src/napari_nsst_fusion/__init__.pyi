@@ -2,9 +2,9 @@ from .errors import Cancelled as Cancelled
 from .errors import FusionError as FusionError
 from .errors import FusionWarning as FusionWarning
 from .fusion.arrays import apply_source_map as apply_source_map
-from .fusion.arrays import fuse as fuse
-from .fusion.arrays import source_map as source_map
-from .fusion.images import fuse_images as fuse_images
+from .fusion.fuse import fuse as fuse
+from .fusion.fuse import fuse_images as fuse_images
+from .fusion.fuse import source_map as source_map
 from .fusion.result import FusionResult as FusionResult
 from .geometry import check_alignment as check_alignment
 from .geometry import read_transform as read_transform

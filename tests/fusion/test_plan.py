@@ -14,6 +14,7 @@ from source_imports import PACKAGE, ROOT, imports
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.cli import main
 from napari_nsst_fusion.fusion import plan
+from napari_nsst_fusion.fusion.outline import outline
 from napari_nsst_fusion.methods import Method
 from napari_nsst_fusion.plugin.phantom import head_phantom
 from napari_nsst_fusion.transform.borders import without_margins
@@ -43,7 +44,7 @@ def test_one_call_samples_once(scans):
 
 def test_the_outline_reads_no_voxel(scans):
     recipe = nf.Recipe(registration='rigid')
-    grid = plan.outline(list(map(unreadable, scans[::-1])), recipe).layout.grid
+    grid = outline(list(map(unreadable, scans[::-1])), recipe).layout.grid
     assert (grid.shape, grid.axes) == (scans[0].shape, scans[0].axes)
     np.testing.assert_array_equal(grid.affine, scans[0].affine)
 

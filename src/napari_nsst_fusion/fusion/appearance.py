@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +18,7 @@ from ..methods.automatic_scale import (
     mr_scale,
     uptake_scale,
 )
-from ..methods.base import Method, Source
+from ..methods.base import Source
 from ..methods.colour import has_colour
 from ..methods.colour_maps import UPTAKE_MAP
 from ..methods.roles import contrast_of, is_microscopic, modality_of
@@ -28,23 +28,18 @@ from ..recipe import Recipe
 from ..statistics.ranges import automatic_limits
 from ..statistics.tissue import in_hounsfield_units
 from .inputs import in_own_planes
-
-#: Patches of each source as stored, by its place among the sources.
-Samples = Mapping[int, np.ndarray]
+from .samples import Samples
 
 
 def is_scan(image: SpatialImage) -> bool:
-    """Tell a scan from a plain picture, a bare array or a microscope's."""
+    """Tell a scan from a plain picture, an array or a microscope's."""
     is_picture = image.is_colour or image.data.dtype in (np.uint8, bool)
     named = modality_of(image) is not None and not is_picture
     return named or (is_anatomical(image) and not is_microscopic(image))
 
 
-def unscaled(method: Method, sources: Sequence[SpatialImage]) -> list[int]:
+def _unscaled(recipe: Recipe, sources: Sequence[SpatialImage]) -> list[int]:
     """Return which sources may get a curve; given limits stay linear."""
-    recipe = method.recipe
-    if not (recipe.auto_curves and 'curves' in method.options):
-        return []
     return [
         i
         for i, (limits, curve) in enumerate(recipe.scales(len(sources)))
@@ -62,10 +57,10 @@ def with_automatic_scales(
     functional: Sequence[bool],
     samples: Samples,
     limits: Sequence[Pair],
-    to_scale: Sequence[int],
 ) -> Recipe:
-    """Fill in the limits, and those that suit the sources `to_scale`."""
-    scales: list[Scale] = [(own, None) for own in limits]
+    """Give MR, CT and uptake the limits and the curve that suit each."""
+    to_scale = _unscaled(recipe, images)
+    scales: list[Scale] = [(pair, None) for pair in limits]
     curves = recipe.per_source('curves', len(images))
     mr = [
         i
@@ -115,6 +110,9 @@ def with_automatic_colour(
     samples: Samples,
 ) -> Recipe:
     """Colour the uptake in scans, or else tint their MR contrasts."""
+    is_chosen = recipe.grey or recipe.colormap or any(recipe.tints or ())
+    if is_chosen or not any(map(is_scan, images)):
+        return recipe
     if any(has_colour(sample) for sample in samples.values()):
         return recipe
     if any(functional):
@@ -125,17 +123,6 @@ def with_automatic_colour(
     ]
     suits = can_tint(tints.count('auto'))
     return recipe.resolved(tints=tints) if suits else recipe
-
-
-def may_colour(method: Method, images: Sequence[SpatialImage]) -> bool:
-    """Tell whether the colour is left for `with_automatic_colour` to find."""
-    recipe = method.recipe
-    return (
-        'auto_colour' in method.options
-        and recipe.auto_colour
-        and not (recipe.grey or recipe.colormap or any(recipe.tints or ()))
-        and any(map(is_scan, images))
-    )
 
 
 def described_sources(

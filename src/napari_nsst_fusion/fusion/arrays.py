@@ -1,7 +1,8 @@
-"""Fusing arrays that lie on one grid."""
+"""Fusing plain arrays, which have no place in the world and no record."""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,105 +13,22 @@ import numpy as np
 from ..errors import FusionError, Keyword
 from ..image import Array, SpatialImage
 from ..lazy.execution import execution, is_lazy
-from ..lazy.memory import sliced
+from ..lazy.memory import in_memory, sliced
+from ..lazy.tiling import Request
 from ..methods import method_for
-from ..options import documents_options
 from ..recipe import Recipe
 from .inputs import (
     as_array,
     check_channels,
     checked_axis,
-    make_recipe,
     source_arrays,
 )
-from .plan import Plan, plan
-from .run import run
+from .outline import outline_of
+from .run import fused_arrays
+from .survey import Plan, survey
 
 #: Names for the axes of an array once its plane and channels are last.
 _AXES = 'tcqzyxs'
-
-
-@documents_options
-def fuse(
-    sources: Sequence[Array] | Array,
-    *,
-    preset: str | None = None,
-    recipe: Recipe | None = None,
-    device: str = 'cpu',
-    workers: int | None = None,
-    scheduler: Any = None,
-    **options: Any,
-) -> Array:
-    """Fuse two or more arrays that lie on one grid.
-
-    Parameters
-    ----------
-    sources : sequence of arrays
-        NumPy, dask or CuPy, with two or more axes; or one array, with
-        `stack_axis`. NaN marks missing data.
-    preset : {'multimodal', 'focus', 'views', 'paper'}
-        'multimodal' by default. 'paper' follows Jabason, Ahmad and Swamy
-        (2019), "Multimodal neuroimaging fusion in nonsubsampled shearlet
-        domain using location-scale distribution by maximizing the high
-        frequency subband energy".
-    recipe : Recipe, optional
-        In place of the preset.
-    device : {'cpu', 'gpu'}
-    workers, scheduler : optional
-        As for `execution`.
-    **options
-        Any field of `Recipe`.
-
-    Returns
-    -------
-    float32 array
-        Lazy if a source is. In 0..1, or with 'focus' and 'views' in the
-        sources' units.
-
-    References
-    ----------
-    Easley, Labate and Lim (2008), "Sparse directional image representations
-    using the discrete shearlet transform", :doi:`10.1016/j.acha.2007.09.003`.
-
-    Examples
-    --------
-    >>> mr, ct = np.zeros((2, 64, 64))
-    >>> mr[8:24, 8:24], ct[40:56, 40:56] = 900, 1200
-    >>> fused = fuse([mr, ct])
-    >>> fused.dtype, bool(fused[16, 16] > 0.5 and fused[48, 48] > 0.5)
-    (dtype('float32'), True)
-    """
-    recipe = make_recipe(preset, recipe, options)
-    with execution(workers=workers, scheduler=scheduler):
-        return _fuse(sources, recipe, device, labelled=False)
-
-
-def source_map(
-    sources: Sequence[Array] | Array,
-    *,
-    preset: str | None = None,
-    recipe: Recipe | None = None,
-    device: str = 'cpu',
-    workers: int | None = None,
-    scheduler: Any = None,
-    **options: Any,
-) -> Array:
-    """Return which source supplies each pixel's detail, counted from 1.
-
-    For a focus stack this is its depth map. 0 marks pixels with no detail.
-    The parameters are those of `fuse`.
-
-    Examples
-    --------
-    >>> stack = np.full((2, 64, 128), 0.5)
-    >>> texture = np.random.default_rng(0).random((64, 64))
-    >>> stack[0, :, :64] = stack[1, :, 64:] = texture
-    >>> source_map(stack, preset='focus', stack_axis=0)[32, [10, 120]]
-    array([1, 2], dtype=uint8)
-    """
-    recipe = make_recipe(preset, recipe, options)
-    with execution(workers=workers, scheduler=scheduler):
-        return _fuse(sources, recipe, device, labelled=True)
 
 
 def apply_source_map(
@@ -140,7 +58,7 @@ def apply_source_map(
     if any(array.ndim == labels.ndim + 1 for array in arrays):
         axis = labels.ndim
         if channel_axis is not None:
-            axis = _own_axis(
+            axis = _axis_in_slice(
                 'channel_axis', channel_axis, axis + 1, stack_axis
             )
         labels, *arrays = (
@@ -193,12 +111,12 @@ def steady_fusion(
 
     def fused(sources: Sequence[Array]) -> Array:
         with execution(**running):
-            return _fuse(sources, recipe, device, False, as_first)
+            return fuse_arrays(sources, recipe, device, False, as_first)
 
     return fused
 
 
-def _fuse(
+def fuse_arrays(
     sources: Any,
     recipe: Recipe,
     device: str,
@@ -229,16 +147,16 @@ def _fuse(
     if surplus > 0:
         arrays = [a.reshape(-1, *a.shape[surplus + 1 :]) for a in arrays]
     images = [SpatialImage(a, axes=_AXES[-a.ndim :]) for a in arrays]
-    recipe = recipe.replace(plane_axes=(-2, -1))
-    lazy = any(map(is_lazy, arrays))
-    planned = amended(plan(images, recipe, bare=True))
-    result = run(planned, lazy=lazy, source_map=labelled, device=device)
-    result.warn()
-    result = result if lazy else result.compute()
-    fused = (result.source_map or result.image).data
-    fused = (
-        sliced(fused, (..., None)) if fused.ndim < arrays[0].ndim else fused
-    )
+    recipe = recipe.replace(plane_axes=(-2, -1), registration='none')
+    planned = amended(survey(outline_of(images, recipe)))
+    lazy, volume = any(map(is_lazy, arrays)), 'z' in images[0].axes
+    request = Request(labelled, lazy, device, volume)
+    fused, labels, _ = fused_arrays(planned, request)
+    for note in planned.notes:
+        warnings.warn(note, stacklevel=3)
+    fused = planned.alignment.restore(labels if labelled else fused, True).data
+    if not lazy:
+        (fused,) = in_memory(fused, stage='Fusing')
     fused = fused.reshape(*leading, height, width, -1)
     fused = np.moveaxis(sliced(fused, (..., 0)), 0, -1) if apart else fused
     fused = fused.transpose(np.argsort(order).tolist())
@@ -261,7 +179,7 @@ def _decides_by_channel(arrays: list[Array], recipe: Recipe) -> bool:
     )
 
 
-def _own_axis(
+def _axis_in_slice(
     name: str, axis: int | str, count: int, stack_axis: int | str | None
 ) -> int:
     """Count an axis without the one that a stack was split along."""
@@ -282,10 +200,12 @@ def _axis_order(arrays: list[Array], recipe: Recipe) -> list[int]:
     Without a channel axis, the last entry stands for one that is added.
     """
     shape = max((array.shape for array in arrays), key=len)
-    own = partial(_own_axis, count=len(shape), stack_axis=recipe.stack_axis)
+    in_slice = partial(
+        _axis_in_slice, count=len(shape), stack_axis=recipe.stack_axis
+    )
     channel = len(shape)
     if recipe.channel_axis is not None:
-        channel = own('channel_axis', recipe.channel_axis)
+        channel = in_slice('channel_axis', recipe.channel_axis)
     elif len(shape) > 2 and shape[-1] in (3, 4) and not recipe.plane_axes:
         raise FusionError(
             f'The last axis has length {shape[-1]}, which may be colour; give '
@@ -295,7 +215,9 @@ def _axis_order(arrays: list[Array], recipe: Recipe) -> list[int]:
     # Axes of length 1, as in a one-slice volume, would leave only lines.
     plane = sorted(sorted(spatial, key=lambda axis: shape[axis] > 1)[-2:])
     if recipe.plane_axes:
-        plane = sorted(own('plane_axes', axis) for axis in recipe.plane_axes)
+        plane = sorted(
+            in_slice('plane_axes', axis) for axis in recipe.plane_axes
+        )
     if len(set(plane) - {channel}) < 2:
         raise FusionError(
             f'Shape {shape} leaves no plane to fuse; plane_axes must be two '

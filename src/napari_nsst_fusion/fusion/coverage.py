@@ -71,7 +71,7 @@ class Coverage:
         )
 
 
-class _Glimpse(NamedTuple):
+class _BlockSample(NamedTuple):
     """What one block of a source shows. Indices are (point, axis)."""
 
     peak: float
@@ -88,17 +88,17 @@ class CoverageSurvey:
         self._layout = layout = alignment.layout
         cropped = () if layout.is_union else alignment.resampled
         self._used = {i: _share_inside(layout, i) for i in cropped}
-        self._glimpses: dict[int, list[_Glimpse]] = {}
+        self._samples: dict[int, list[_BlockSample]] = {}
         self._looks = {
-            i: partial(_glimpse, layout.images[i].shape, peaks)
+            i: partial(_sample_block, layout.images[i].shape, peaks)
             for i, used in self._used.items()
             if used < (1 if peaks else _ENOUGH)
         }
 
-    def riders(self, read: Sequence[int]) -> list[tuple[Visit, list[Any]]]:
+    def visits(self, read: Sequence[int]) -> list[tuple[Visit, list[Any]]]:
         """Give visits to the lazy sources among `read`, and their results."""
         return [
-            (Visit(data, look), self._glimpses.setdefault(i, []))
+            (Visit(data, look), self._samples.setdefault(i, []))
             for i, look in self._looks.items()
             if i in read and is_lazy(data := self._layout.images[i].data)
         ]
@@ -106,15 +106,15 @@ class CoverageSurvey:
     def finish(self, roles: Sequence[str | None]) -> tuple[Coverage, ...]:
         """Look at the remaining sources that cost little, and conclude."""
         functional = {i for i, r in enumerate(roles) if r == 'functional'}
-        for i in self._looks.keys() - self._glimpses.keys():
+        for i in self._looks.keys() - self._samples.keys():
             data = self._layout.images[i].data
-            look = partial(_glimpse, data.shape, i in functional)
+            look = partial(_sample_block, data.shape, i in functional)
             if not is_lazy(data):
                 whole = tuple(slice(0, length) for length in data.shape)
-                self._glimpses[i] = [look(whole, data)]
+                self._samples[i] = [look(whole, data)]
             elif data.size <= _SMALL:
                 blocks = visit_blocks([Visit(data, look)], 'Checking coverage')
-                self._glimpses[i] = [seen for *_, seen in blocks]
+                self._samples[i] = [seen for *_, seen in blocks]
         return tuple(
             self._coverage(i, i in functional)
             for i in range(len(self._layout.images))
@@ -124,11 +124,11 @@ class CoverageSurvey:
         layout, used = self._layout, self._used.get(index, 1.0)
         image = layout.images[index]
         box = box_on(image, layout.grid, layout.transforms[index])
-        if not (glimpses := self._glimpses.get(index)):
+        if not (samples := self._samples.get(index)):
             return Coverage(used, box, 1.0 if used == 1 else None)
-        hottest = max(glimpses, key=lambda seen: seen.peak).peak_index
-        values = np.concatenate([seen.values for seen in glimpses])
-        indices = np.vstack([*(seen.indices for seen in glimpses), hottest])
+        hottest = max(samples, key=lambda seen: seen.peak).peak_index
+        values = np.concatenate([seen.values for seen in samples])
+        indices = np.vstack([*(seen.indices for seen in samples), hottest])
         *_, has_peak = inside = _inside(
             layout, index, indices[:, image.spatial_axes]
         )
@@ -173,9 +173,9 @@ def _inside(layout: Layout, index: int, points: np.ndarray) -> np.ndarray:
     return (distance < reach).all(axis=1)
 
 
-def _glimpse(
+def _sample_block(
     shape: tuple[int, ...], peaks: bool, region: Region, block: Array
-) -> _Glimpse:
+) -> _BlockSample:
     lattice = [
         range(step // 2, length, step)
         for length in shape
@@ -199,7 +199,7 @@ def _glimpse(
         found = np.unravel_index(int(stored.argmax()), stored.shape)
         within = tuple(found[axis] for axis in np.argsort(order))
         peak, place = float(block[within]), corner + within
-    return _Glimpse(
+    return _BlockSample(
         peak,
         place,
         to_host(values).astype(float).ravel(),

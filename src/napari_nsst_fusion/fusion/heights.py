@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +14,7 @@ from ..image import UNSTATED_Z_STEP, Array
 from ..lazy.execution import is_lazy
 from ..lazy.memory import block_library, sliced
 from .mosaic.composites import Merge, highest, merged, topmost
-
-if TYPE_CHECKING:
-    from .plan import Plan
+from .survey import Plan
 
 #: A height is given only where the confidence in it reaches this.
 MIN_CONFIDENCE = 0.5
@@ -47,12 +45,12 @@ def heights_of_tiles(
         return merged(maps, layout, merge)
 
     about = [tile.height_map.metadata for tile in tiles]
-    if len({own['value_units'] for own in about}) > 1:
+    if len({tile['value_units'] for tile in about}) > 1:
         raise FusionError(
             'The tiles give their depths in different units, so they have no '
             'one height map; give each the same z step.'
         )
-    ends = [end for own in about for end in own['value_range']]
+    ends = [end for tile in about for end in tile['value_range']]
     return (
         joined('height_map', topmost),
         joined('height_confidence', highest),

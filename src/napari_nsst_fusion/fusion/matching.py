@@ -15,9 +15,10 @@ from ..geometry.placement import source_labels
 from ..image import SpatialImage, corners_of
 from ..lazy.sampling import sample_patches
 from ..methods.roles import contrast_of, judged_roles, modality_of, stated_role
+from ..options import CONSENTS
 from ..recipe import Recipe
 from ..statistics.tissue import in_hounsfield_units
-from .inputs import in_own_planes, visible_part
+from .inputs import in_own_planes, source_images, visible_part
 
 #: More sources than this are frames or tiles, which go by their position.
 MAX_MATCHED_SOURCES = 16
@@ -31,7 +32,7 @@ _NAMES = {
 def described(
     images: Sequence[SpatialImage],
     samples: Sequence[np.ndarray],
-    roles: Sequence[str | None] | None = None,
+    roles: Sequence[str | None] = (),
 ) -> MadeFor:
     """Say what each image is, given a sample of it `in_own_planes`.
 
@@ -40,29 +41,41 @@ def described(
     roles = roles or list(map(stated_role, images))
     if None in roles:
         judged = judged_roles(images, samples)
-        roles = [role or own for role, own in zip(roles, judged, strict=True)]
+        roles = [a or b for a, b in zip(roles, judged, strict=True)]
     kinds = tuple(map(_kind, images, samples, roles))
     scans = tuple(map(_digest, images, samples))
     return MadeFor(kinds, scans, places=tuple(map(place_digest, images)))
-
-
-def recognised(images: Sequence[SpatialImage]) -> MadeFor:
-    """Sample the images, and say what each is."""
-    return described(*_sampled(images))
 
 
 def tied_to(recipe: Recipe, images: Sequence[SpatialImage]) -> Recipe:
     """Return a recipe that knows its sources, as a result's does."""
     if recipe.made_for or not can_match(recipe, len(images)):
         return recipe
-    return recipe.belonging_to(recognised(images))
+    return recipe.belonging_to(described(*_sampled(images)))
+
+
+def suited_to(recipe: Recipe, images: Sequence[SpatialImage]) -> Recipe:
+    """Put a result's recipe in the order of these images.
+
+    A consent that it records lapses, unless they are the very same scans.
+    """
+    then, count = recipe.made_for, len(images)
+    if consents := [name for name in CONSENTS if name in recipe.found.values]:
+        scans = sorted(then.scans) if then else []
+        if len(scans) != count or scans != sorted(
+            scan_digests(source_images(images, recipe))
+        ):
+            recipe = recipe.replace(**dict.fromkeys(consents, False))
+    if can_match(recipe, count) and _needs_matching(recipe, count):
+        return matched(recipe, source_images(images, recipe))
+    return recipe
 
 
 def can_match(recipe: Recipe, count: int) -> bool:
     return recipe.stack_axis is None and 1 < count <= MAX_MATCHED_SOURCES
 
 
-def needs_matching(recipe: Recipe, count: int) -> bool:
+def _needs_matching(recipe: Recipe, count: int) -> bool:
     then = recipe.made_for
     return bool(then and then.options and len(then.kinds) == count)
 
@@ -85,21 +98,16 @@ def place_digest(image: SpatialImage) -> str:
 
 
 def matched(
-    recipe: Recipe,
-    images: Sequence[SpatialImage],
-    *,
-    strict: bool = True,
-    known: MadeFor | None = None,
+    recipe: Recipe, images: Sequence[SpatialImage], *, strict: bool = True
 ) -> Recipe:
     """Return the recipe with its values per source in the order given now.
 
     If `strict`, limits that were set for another kind of source are refused.
-    `known` is what the images have been `recognised` as.
     """
     then = recipe.made_for
-    if not (then and needs_matching(recipe, len(images))):
+    if not (then and _needs_matching(recipe, len(images))):
         return recipe
-    now = known or recognised(images)
+    now = described(*_sampled(images))
     count, scans = len(images), then.scans or [''] * len(images)
 
     def likeness(pair: tuple[int, ...]) -> float:

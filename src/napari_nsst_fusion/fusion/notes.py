@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from ..lazy.memory import in_memory
 from ..methods import Method
 from ..options import COMMON_OPTIONS, OPTIONS, Pair
 from ..recipe import Recipe
+from .mosaic import Joins
+from .samples import Samples
 
 #: Of a larger source, only the sample tells whether its limits leave it blank.
 _MAX_SEARCHED_BYTES = 2**28
@@ -41,19 +43,19 @@ def idle_options(
             )
 
 
-def unregistered_frames(alignment: Alignment) -> Iterator[FusionWarning]:
-    if labels := [alignment.layout.labels[i] for i in alignment.unregistered]:
+def alignment_notes(
+    alignment: Alignment, joins: Joins
+) -> Iterator[FusionWarning]:
+    """Tell of frames that would not register, and of what was changed."""
+    layout, gains = alignment.layout, joins.gains
+    if labels := [layout.labels[i] for i in alignment.unregistered]:
         more = f' and {len(labels) - 1} more' * (len(labels) > 1)
         yield FusionWarning(
             f'{labels[0]}{more} could not be aligned with the frame beside '
             'it, and is taken to lie where that does; check that the frames '
             'show one subject, in the order of their depth.'
         )
-
-
-def applied_gains(
-    gains: np.ndarray | None, layout: Layout
-) -> Iterator[FusionWarning]:
+    yield from joins.notes
     if gains is None:
         return
     changed = np.flatnonzero((gains != 1).any(axis=1))
@@ -68,19 +70,20 @@ def applied_gains(
     )
 
 
-def given_limits(recipe: Recipe, count: int) -> list[int]:
-    """Return the sources whose limits the user set."""
-    limits = recipe.for_other_sources().per_source('limits', count)
-    return [index for index, pair in enumerate(limits) if pair]
+def given_limits(method: Method, count: int) -> dict[int, Pair]:
+    """Return the limits that the user set, if they clip anything."""
+    limits = method.recipe.for_other_sources().per_source('limits', count)
+    clips = not method.keeps_units
+    return {index: pair for index, pair in enumerate(limits) if pair and clips}
 
 
 def blank_sources(
-    layout: Layout, limits: Sequence[Pair], samples: Mapping[int, np.ndarray]
+    method: Method, layout: Layout, samples: Samples
 ) -> Iterator[FusionWarning]:
-    """Name the sampled sources that lie wholly outside their limits."""
-    for index, sample in samples.items():
-        (low, high), data = limits[index], layout.images[index].data
-        least, most = _extremes(sample)
+    """Name the sources that lie wholly outside the limits given for them."""
+    for index, (low, high) in given_limits(method, len(layout.images)).items():
+        data = layout.images[index].data
+        least, most = _extremes(samples[index])
         if low < most and least < high:
             continue
         # The sample may have missed a small finding.

@@ -39,7 +39,7 @@ class FusionResult:
         What you should know before you trust it; each was also issued.
     alignment : tuple of AlignmentCheck
         How each source fits the reference, and what registration did to it.
-        From Python it is filled only if the sources were registered.
+        Empty for a focus stack, whose frames cannot be judged.
     height_map : SpatialImage or None
         Where each pixel is in focus, in its metadata's 'value_units': those of
         a calibrated stack, or else 'plane', counted from 0. NaN where the

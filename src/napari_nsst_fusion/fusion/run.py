@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,11 +18,9 @@ from ..methods.scale import normalised
 from ..options import Curve, Pair
 from .heights import check_finds_heights, heights_of, heights_of_tiles
 from .result import FusionResult
-from .survey import NORMAL, turned
+from .samples import NORMAL, turned
+from .survey import Plan
 from .transparency import with_alpha
-
-if TYPE_CHECKING:
-    from .plan import Plan
 
 FUSED_UNITS = 'fused, not quantitative'
 
@@ -38,13 +36,11 @@ def run(
     """Return the result. Unless `lazy`, a small one may be fused at once."""
     if height_map:
         check_finds_heights(plan)
-    arrays = plan.alignment.with_channel_axis()
     volume = len(plan.layout.working.spatial_axes) == 3
     axes = plan.layout.working.axes
-    channel_axis = -1 if plan.bare else axes.find('c')
     finds = height_map and not plan.stacks
-    request = Request(source_map, lazy, device, volume, finds, channel_axis)
-    fused, labels, found = _fused(plan, request)
+    request = Request(source_map, lazy, device, volume, finds, axes.find('c'))
+    fused, labels, found = fused_arrays(plan, request)
     world = _shared(
         [plan.layout.images[plan.layout.reference]], 'space', 'nifti_space'
     )
@@ -54,18 +50,16 @@ def run(
         array = array if colour else sliced(array, (..., 0))
         return plan.alignment.restore(array, colour, name, **world, **about)
 
-    scale, made, sources = {}, {}, []
-    if not plan.bare:
-        scale, made = _scale_metadata(plan), _provenance(plan)
-        scales = plan.recipe.scales(len(arrays))
-        for source, array, own_scale in zip(
-            plan.sources, arrays, scales, strict=True
-        ):
-            if not plan.method.keeps_units:
-                array = on_unit_scale(array, *own_scale, lazy=is_lazy(fused))
-            own = _shared([source], 'modality', 'channel_names')
-            own['source_units'] = source.metadata.get('value_units')
-            sources.append(placed(array, source.name, scale | own))
+    scale, made, sources = _scale_metadata(plan), _provenance(plan), []
+    arrays = plan.alignment.with_channel_axis()
+    for source, array, (limits, curve) in zip(
+        plan.sources, arrays, plan.recipe.scales(len(arrays)), strict=True
+    ):
+        if not plan.method.keeps_units:
+            array = on_unit_scale(array, limits, curve, lazy=is_lazy(fused))
+        about = _shared([source], 'modality', 'channel_names')
+        about['source_units'] = source.metadata.get('value_units')
+        sources.append(placed(array, source.name, scale | about))
     heights: dict[str, Any] = {}
     if height_map:
         tiles = [run(s, height_map=True, device=device) for s in plan.stacks]
@@ -108,17 +102,17 @@ def on_unit_scale(
     return array.map_blocks(scaled, meta=np.empty(0, np.float32))
 
 
-def _fused(
+def fused_arrays(
     plan: Plan, request: Request
 ) -> tuple[Array, Array | None, Array | None]:
-    """Average the passes; the maps are those of the first."""
+    """Return the mean of the passes, and the first one's two maps."""
     passes, count = dict(plan.passes), len(plan.sources)
     # Heights are counted in sources, so they need a sheet for each.
     weights = plan.recipe.per_source('weights', count)
     kinds = range(count) if request.heights else weights
     arrays, sheets = plan.joins.for_fusing(plan.alignment, kinds)
     if sheets:
-        passes = {n: sheets.method_for(own) for n, own in passes.items()}
+        passes = {n: sheets.method_for(passes[n]) for n in passes}
         request = replace(request, owners=sheets.owners)
     if plan.joins.is_sparse and passes[NORMAL].fuses_subsets:
         request = replace(request, boxes=plan.alignment.boxes)
@@ -158,8 +152,8 @@ def _provenance(plan: Plan) -> dict[str, Any]:
     with_channels = [source for source in plan.sources if 'c' in source.axes]
     names = _shared(with_channels, 'channel_names', 'channel_colours')
     made = {'recipe': plan.recipe.to_dict(), **names}
-    if plan.gains is not None:
-        made['brightness_factors'] = plan.gains.tolist()
+    if plan.joins.gains is not None:
+        made['brightness_factors'] = plan.joins.gains.tolist()
     files = (source.metadata.get('dicom_reference') for source in plan.sources)
     if dicom := tuple(filter(None, files)):
         made['dicom_sources'] = dicom

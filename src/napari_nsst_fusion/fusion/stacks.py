@@ -12,6 +12,8 @@ from ..errors import FusionError, Keyword
 from ..geometry.extents import index_map, lie_apart
 from ..image import SpatialImage
 from ..io.channels import CHANNEL_KEYS
+from ..methods import method_for
+from ..options import BY_SOURCE
 from ..recipe import Recipe
 
 _STACK_AXIS = Keyword('stack_axis')
@@ -162,3 +164,25 @@ def with_stack_axis(sources: Sequence[Any], recipe: Recipe) -> Recipe:
         map(has_depth, sources)
     )
     return recipe.resolved(stack_axis='z') if are_stacks else recipe
+
+
+def is_tile_scan(images: Sequence[Any], recipe: Recipe) -> bool:
+    """Tell tiles that are each a stack, to be projected and then joined."""
+    return (
+        method_for(recipe).fuses_stacks
+        and with_stack_axis(images, recipe).stack_axis is not None
+        and are_tiles(images)
+    )
+
+
+def stack_recipe(recipe: Recipe) -> Recipe:
+    """Return the part of a recipe that projects each tile."""
+    of_mosaic = dict.fromkeys((*BY_SOURCE, 'grid', 'plane_axes'))
+    return recipe.replace(
+        registration='none', match_exposure=False, **of_mosaic
+    )
+
+
+def mosaic_recipe(recipe: Recipe) -> Recipe:
+    """Return the part of a recipe that joins the projections."""
+    return recipe.replace(stack_axis=None, stack_range=None)

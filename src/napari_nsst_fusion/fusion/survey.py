@@ -1,103 +1,213 @@
-"""Settling roles, scales, colour and noise, from one sample of the sources."""
+"""Finding, once, all that a method needs to know of the sources' voxels."""
 
 from __future__ import annotations
 
-from collections import ChainMap
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..geometry.alignment import Alignment, Layout
-from ..geometry.orientation import nearest_orientation
-from ..image import Array, SpatialImage
-from ..lazy.memory import as_dask
-from ..lazy.sampling import sample_patches
-from ..methods.base import Method, Sample
+from ..errors import FusionError, FusionWarning
+from ..geometry.alignment import Alignment, align
+from ..geometry.registration.starts import register_from
+from ..image import SpatialImage
+from ..methods.base import Method, Sample, Source
 from ..methods.colour import luma
-from ..methods.roles import judged_roles
+from ..methods.roles import judged_roles, stated_role
 from ..options import Pair
 from ..recipe import Recipe
-from ..statistics.noise import NoiseSample, white_noise
+from ..statistics.noise import white_noise
+from ..statistics.ranges import automatic_limits
 from .appearance import (
     described_sources,
-    may_colour,
     with_automatic_colour,
     with_automatic_scales,
 )
-from .inputs import in_own_planes, with_channel_axis
-
-#: The axis of an aligned (..., y, x, channel) array across its planes.
-NORMAL = -4
-#: Thinner planes are mostly border, and their noise cannot be measured.
-_THINNEST_PLANE = 12
-#: Made-up noise repeats no sooner than this many voxels away.
-_PERIOD = 31
-
-Roles = Sequence[str | None]
+from .coverage import Coverage, CoverageSurvey
+from .exposure import with_matched_exposure
+from .inputs import check_channels
+from .matching import can_match
+from .mosaic import Joins, joined
+from .notes import alignment_notes, blank_sources, given_limits, idle_options
+from .outline import Outline
+from .samples import NORMAL, Samples, resampled_noise, take_samples
 
 
-class Survey(NamedTuple):
-    """What one sample of the sources showed."""
+@dataclass(frozen=True, eq=False)
+class Plan(Outline):
+    """All that is found from the sources; `run` only carries it out."""
 
+    alignment: Alignment
+    joins: Joins
+    #: With what was found filled in.
+    recipe: Recipe
     #: The surveyed method, by the axis that is normal to its planes.
     passes: dict[int, Method]
-    roles: Roles
-    #: The method's, with the scales and the colour filled in.
-    recipe: Recipe
-    #: Patches of some sources, `in_own_planes` and in their own units.
-    stored: dict[int, np.ndarray]
+    notes: tuple[FusionWarning, ...]
+    #: What was seen on the way, for a result's record of its sources.
+    samples: Samples
+    cropping: CoverageSurvey
+    coverage: tuple[Coverage, ...] = ()
+    #: Of a tile scan, the plans that projected its tiles into the `sources`.
+    stacks: Sequence[Plan] = ()
 
 
-def survey(
-    alignment: Alignment,
-    method: Method,
-    limits: Sequence[Pair],
-    roles: Roles,
-    unscaled: Sequence[int],
-    inspected: Sequence[int] = (),
-    *,
-    bare: bool = False,
-) -> Survey:
-    """Judge the roles that are None, and find scales for `unscaled` sources.
+def survey(start: Outline) -> Plan:
+    """Align, find ranges and read a sample, as far as the method needs."""
+    method, recipe = start.method, start.method.recipe
+    alignment, joins = _aligned(start)
+    layout, images = alignment.layout, alignment.layout.images
 
-    The `inspected` sources are sampled as stored, for the caller.
-    """
-    layout, count, recipe = alignment.layout, len(limits), method.recipe
-    colouring = not bare and may_colour(method, layout.images)
-    noisy = alignment.resampled if method.needs_noise else ()
-    wanted = [
-        i
-        for i, curve in enumerate(recipe.per_source('curves', count))
-        if None in roles
-        or colouring
-        or curve
-        or i in (*unscaled, *noisy, *inspected)
-    ]
-    aligned, stored = _patches(alignment, method, wanted)
-    if None in roles:
-        judged = judged_roles(layout.images, [*stored.values()])
-        roles = [role or own for role, own in zip(roles, judged, strict=True)]
+    cropping = CoverageSurvey(alignment, peaks='roles' in method.options)
+    limits = recipe.per_source('limits', len(images))
+    if alignment.resampled or not method.keeps_units:
+        limits = found_limits(start, limits, alignment, cropping)
 
-    functional = [role == 'functional' for role in roles] or [False] * count
-    recipe = with_automatic_scales(
-        recipe, layout.images, functional, stored, limits, unscaled
-    )
-    if colouring:
-        recipe = with_automatic_colour(
-            recipe, layout.images, functional, stored
+    inspected = _inspected(start, alignment)
+    by_normal, samples = take_samples(alignment, method, inspected)
+    functional = [False] * len(images)
+    if _uses_roles(method):
+        recipe = with_roles(recipe, images, samples)
+        functional = [role == 'functional' for role in recipe.roles or ()]
+
+    if recipe.auto_curves and 'curves' in method.options:
+        recipe = with_automatic_scales(
+            recipe, images, functional, samples, limits
         )
+    recipe = recipe.resolved(limits=limits)
+    if recipe.auto_colour and 'auto_colour' in method.options:
+        recipe = with_automatic_colour(recipe, images, functional, samples)
+
+    sources = described_sources(recipe, images, functional, samples)
     method = replace(method, recipe=recipe)
-    sources = described_sources(recipe, layout.images, functional, stored)
+    passes = _passes(method, sources, alignment, by_normal, samples)
+    notes = (
+        *idle_options(recipe, passes),
+        *alignment_notes(alignment, joins),
+        *blank_sources(method, layout, samples),
+    )
+    found = alignment, joins, recipe, passes, notes, samples, cropping
+    return Plan(start.method, start.sources, start.layout, *found)
+
+
+def _aligned(start: Outline) -> tuple[Alignment, Joins]:
+    """Register, put the sources on the grid, and even out their brightness."""
+    method, layout, recipe = start.method, start.layout, start.method.recipe
+    check_channels(image.length('s') for image in layout.images)
+    if recipe.starts and any(recipe.starts):
+        refined = register_from(
+            recipe.starts,
+            layout.images,
+            layout.reference,
+            layout.transforms,
+            method=layout.registration,
+            labels=layout.labels,
+        )
+        layout = replace(layout, transforms=refined)
+    alignment = align(
+        layout,
+        accept_frames=recipe.accept_frames,
+        must_register='registration' not in recipe.found.values,
+    )
+    alignment, joins = joined(alignment, method)
+    is_stack = method.fuses_stacks and not joins.are_parts
+    if is_stack and recipe.match_exposure is not False:
+        alignment, gains = with_matched_exposure(alignment, start.sources)
+        joins = replace(joins, gains=gains)
+    return alignment, joins
+
+
+def found_limits(
+    start: Outline,
+    given: Sequence[Pair | None],
+    alignment: Alignment,
+    cropping: CoverageSurvey | None = None,
+) -> tuple[Pair, ...]:
+    """Return the limits, having made sure that resampling can keep them."""
+    images = alignment.layout.images
+    # 8-bit values keep their range, though transparency made them floats.
+    ranged = [
+        original if original.data.dtype == np.uint8 else image
+        for original, image in zip(start.sources, images, strict=True)
+    ]
+    limits = completed_limits(ranged, given, cropping)
+    for index in alignment.resampled:
+        _check_resampling(images[index], limits[index], index + 1)
+    return limits
+
+
+def completed_limits(
+    images: Sequence[SpatialImage],
+    given: Sequence[Pair | None],
+    cropping: CoverageSurvey | None = None,
+) -> tuple[Pair, ...]:
+    """Find the limits that were not given."""
+    unset = {n: images[n - 1] for n, pair in enumerate(given, 1) if not pair}
+    # The range of 8-bit values takes no pass to find.
+    read = [n - 1 for n in unset if unset[n].data.dtype.itemsize > 1]
+    visits = cropping.visits(read) if cropping else ()
+    found = iter(
+        automatic_limits([*unset.values()], numbers=[*unset], riders=visits)
+    )
+    return tuple(pair or next(found) for pair in given)
+
+
+def _check_resampling(image: SpatialImage, limits: Pair, number: int) -> None:
+    """Refuse a range that resampling, in float32, would flatten."""
+    low, high = limits
+    size, width = max(-low, high), high - low
+    fits = width > 1e-30 and size < min(1e36, 1e4 * width)
+    if not (fits or np.can_cast(image.data.dtype, np.float32)):
+        raise FusionError(
+            f'Source {number} runs from {low:.12g} to {high:.12g}, which is '
+            'too much for resampling in float32; subtract its offset or '
+            'rescale it first.'
+        )
+
+
+def with_roles(
+    recipe: Recipe, images: Sequence[SpatialImage], samples: Samples
+) -> Recipe:
+    """Fill in each role from the metadata, or else from the content."""
+    recipe = recipe.resolved(roles=[*map(stated_role, images)])
+    if all(recipe.per_source('roles', len(images))):
+        return recipe
+    return recipe.resolved(roles=judged_roles(images, [*samples.values()]))
+
+
+def _uses_roles(method: Method) -> bool:
+    sets_look = method.recipe.auto_curves or method.recipe.auto_colour
+    return method.needs_roles or (sets_look and 'roles' in method.options)
+
+
+def _inspected(start: Outline, alignment: Alignment) -> Sequence[int]:
+    """Return the sources that are needed as stored, and not only aligned."""
+    method, count = start.method, len(start.sources)
+    if _uses_roles(method) or can_match(method.recipe, count):
+        return range(count)
+    curves = enumerate(method.recipe.per_source('curves', count))
+    noisy = alignment.resampled if method.needs_noise else ()
+    bent = (index for index, curve in curves if curve)
+    return sorted({*bent, *noisy, *given_limits(method, count)})
+
+
+def _passes(
+    method: Method,
+    sources: Sequence[Source],
+    alignment: Alignment,
+    by_normal: Mapping[int, Samples],
+    stored: Samples,
+) -> dict[int, Method]:
+    """Let the method survey the sample, for each axis that it fuses along."""
 
     def scaled(i: int, patches: np.ndarray) -> np.ndarray:
         return patches if method.keeps_units else sources[i].levels(patches)
 
     # Interpolation smooths noise until it passes for anatomy. So it is read
     # on a source's own grid, and white noise that strong takes the same way.
+    noisy = alignment.resampled if method.needs_noise else ()
     noises = {
-        (NORMAL, i): _resampled_noise(layout, i, level)
+        (NORMAL, i): resampled_noise(alignment.layout, i, level)
         for i in noisy
         if (level := white_noise(luma(scaled(i, stored[i]))))
     }
@@ -106,77 +216,7 @@ def survey(
             i: Sample(scaled(i, patches), noises.get((normal, i)))
             for i, patches in group.items()
         }
-        for normal, group in aligned.items()
+        for normal, group in by_normal.items()
     }
     settled = method.settle(sources, [*samples.values()])
-    passes = {n: method.survey(settled, own) for n, own in samples.items()}
-    return Survey(passes, roles, recipe, stored)
-
-
-def turned(array: Array, normal: int) -> Array:
-    """Swap the axis `normal` with the one across the planes."""
-    return array if normal == NORMAL else array.swapaxes(NORMAL, normal)
-
-
-def _normals(layout: Layout, three_plane: bool) -> list[int]:
-    if not three_plane:
-        return [NORMAL]
-    depth, height, width = layout.working.spatial_shape
-    sides = {-3: min(depth, width), -2: min(depth, height)}
-    return [NORMAL, *(n for n in sides if sides[n] >= _THINNEST_PLANE)]
-
-
-def _patches(
-    alignment: Alignment, method: Method, wanted: Sequence[int]
-) -> tuple[dict[int, dict[int, np.ndarray]], dict[int, np.ndarray]]:
-    """Sample the aligned sources by normal, and the `wanted` ones as stored.
-
-    On a PET's grid, or across thick slices, anatomy is as blurred as uptake,
-    so a source as stored is sampled in its own finest plane.
-    """
-    layout, arrays = alignment.layout, alignment.for_sampling()
-    sampled = method.sampled(len(arrays))
-    normals = _normals(layout, method.recipe.three_plane)
-    groups = [{i: turned(arrays[i], n) for i in sampled} for n in normals]
-    for i in wanted:
-        image = layout.images[i]
-        other_plane = image.has_geometry and method.recipe.plane_axes
-        # A series of frames beside it would spread its sample otherwise.
-        alone = other_plane or len(layout.grid.axes) > len(
-            layout.grid.spatial_axes
-        )
-        if i in alignment.resampled or alone or i not in sampled:
-            groups.append({i: in_own_planes(image)})
-    read = sample_patches(*([*group.values()] for group in groups))
-    patches = [
-        dict(zip(group, own, strict=True))
-        for group, own in zip(groups, read, strict=True)
-    ]
-    stored = ChainMap(*patches[len(normals) :], patches[0])
-    by_normal = dict(zip(normals, patches, strict=False))
-    return by_normal, {i: stored[i] for i in wanted}
-
-
-def _resampled_noise(layout: Layout, index: int, level: float) -> NoiseSample:
-    image = layout.images[index]
-    orientation = nearest_orientation(image)
-    noise = orientation.undo(_white_noise_like(orientation.apply(image)))
-    resampled = layout.resampled(noise, layout.transforms[index])
-    ((patches,),) = sample_patches([with_channel_axis(resampled, image)])
-    planes = level * patches[..., 0]
-    return NoiseSample(planes, np.isfinite(planes))
-
-
-def _white_noise_like(image: SpatialImage) -> SpatialImage:
-    """Return noise of the image's shape, as views of one short sequence."""
-    steps = np.zeros(image.data.ndim, int)
-    steps[list(image.spatial_axes)] = (
-        _PERIOD ** np.arange(len(image.spatial_axes))[::-1]
-    )
-    values = np.random.default_rng(0).standard_normal(
-        steps @ image.shape, np.float32
-    )
-    views = np.lib.stride_tricks.as_strided(
-        values, image.shape, steps * values.itemsize, writeable=False
-    )
-    return replace(image, data=as_dask(views, 256))
+    return {n: method.survey(settled, taken) for n, taken in samples.items()}

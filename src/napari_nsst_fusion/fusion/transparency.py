@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,14 +10,12 @@ from ..image import Array
 from ..lazy.execution import is_lazy
 from ..lazy.memory import as_dask, in_memory, sliced
 from .mosaic.composites import highest, merged
-
-if TYPE_CHECKING:
-    from .plan import Plan
+from .survey import Plan
 
 
 def with_alpha(fused: Array, plan: Plan) -> Array:
     """Make (..., RGB) as opaque as the most opaque source, if all are RGBA."""
-    if plan.bare or not plan.method.keeps_units:
+    if not plan.method.keeps_units:
         return fused
     if any(source.length('s') != 4 for source in plan.sources):
         return fused

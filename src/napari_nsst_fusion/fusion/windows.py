@@ -8,7 +8,7 @@ from ..geometry.extents import box_on, grid_of_box
 from ..lazy.chunks import Box, slices_of
 from ..lazy.memory import sliced
 from .mosaic import feathering
-from .plan import Plan
+from .survey import Plan
 
 
 def with_halo(plan: Plan, box: Box) -> Box:

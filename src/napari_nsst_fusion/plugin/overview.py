@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..fusion.plan import Outline, Plan, outline, plan
+from ..fusion.outline import Outline, outline
+from ..fusion.plan import plan
 from ..fusion.result import FusionResult
 from ..fusion.run import run
+from ..fusion.survey import Plan
 from ..geometry.orientation import to_world_axes
 from ..image import SpatialImage
 from ..lazy.memory import sliced

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..fusion.plan import Outline, outline, plan
+from ..fusion.outline import Outline, outline
+from ..fusion.plan import plan
 from ..fusion.run import run
 from ..recipe import Recipe
 from .layers.conversion import Snapshot

@@ -11,10 +11,8 @@ import psutil
 
 from .. import io
 from ..errors import FusionError
-from ..fusion.alignment_checks import with_alignment_checks
-from ..fusion.plan import plan
+from ..fusion.fuse import fuse_sources
 from ..fusion.result import FusionResult
-from ..fusion.run import run
 from ..image import SpatialImage
 from ..io.storage.byproduct import keeping
 from ..io.values import storable
@@ -53,9 +51,9 @@ def fuse_to_file(
             'write .tif.'
         )
     resumable = is_resumable(path)
-    planned = plan(images, recipe)
-    result = run(
-        planned,
+    result = fuse_sources(
+        images,
+        recipe,
         lazy=resumable,
         source_map=source_map is not None,
         height_map=height_map is not None,
@@ -66,7 +64,6 @@ def fuse_to_file(
     maps = {name: Path(place) for name, place in given.items() if place}
     for name, place in maps.items():
         io.check_writable(place, getattr(result, name), overwrite=overwrite)
-    result = with_alignment_checks(result, planned)
     if not resumable and fits_in_memory(result.image):
         result = result.compute(sources=())
     _write_together(

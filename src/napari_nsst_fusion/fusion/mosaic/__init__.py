@@ -32,7 +32,7 @@ class Joins:
 
     #: Whether the sources are parts of a scene, and not slices of a stack.
     are_parts: bool = False
-    #: (source, channel) factors, which the alignment's arrays have already.
+    #: The (source, channel) factors by which the aligned arrays were matched.
     gains: np.ndarray | None = None
     feathering: Feathering | None = None
     #: Whether a block can be fused from only the sources that reach it.

@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 
 from ...errors import FusionError
-from ...fusion.plan import outline
+from ...fusion.outline import outline
 from ...geometry.alignment import reference_index
 from ...image import SpatialImage
 from ...lazy.execution import is_lazy

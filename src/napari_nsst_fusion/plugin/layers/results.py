@@ -12,10 +12,8 @@ import numpy as np
 
 from ... import io
 from ...errors import FusionError
-from ...fusion.alignment_checks import with_alignment_checks
-from ...fusion.plan import plan
+from ...fusion.fuse import fuse_sources
 from ...fusion.result import FusionResult
-from ...fusion.run import run
 from ...geometry.transforms import converted, world_between
 from ...image import SpatialImage, corners_of
 from ...io.formats.registry import stem_of
@@ -66,15 +64,14 @@ def fused_layers(
     if output is not None:
         result = _fused_to_disk(job, source_map, height_map, output, overwrite)
     elif (size := job.size()).fits_in_memory:
-        planned = plan(job.images_to_fuse(), job.recipe)
-        result = run(
-            planned,
+        result = fuse_sources(
+            job.images_to_fuse(),
+            job.recipe,
             lazy=False,
             source_map=source_map,
             height_map=height_map,
             device=job.device,
         )
-        result = with_alignment_checks(result, planned)
     else:
         raise FusionError(
             f'A result of {size} is too big for memory; write it to OME-Zarr '

@@ -15,10 +15,11 @@ from ...errors import FusionError, Keyword
 from ...fusion.inputs import in_suv, source_images, visible_part
 from ...fusion.matching import matched, reordered
 from ...fusion.mosaic.composites import composites, share_no_voxel
-from ...fusion.plan import completed_limits, plan
+from ...fusion.plan import plan
 from ...fusion.result import FusionResult
 from ...fusion.run import on_unit_scale
 from ...fusion.stacks import are_tiles, has_depth
+from ...fusion.survey import completed_limits
 from ...geometry.alignment import Alignment, align, lay_out
 from ...geometry.extents import cropped
 from ...geometry.placement import at_one_depth, source_labels

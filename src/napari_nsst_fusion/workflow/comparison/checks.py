@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import FusionError
-from ...fusion.arrays import fuse as fuse_arrays
 from ...fusion.arrays import steady_fusion
+from ...fusion.fuse import fuse as fuse_arrays
 from ...fusion.inputs import check_sources, checked_axis, make_recipe
 from ...fusion.plan import plan
 from ...image import Array, SpatialImage

@@ -11,11 +11,9 @@ import numpy as np
 
 from ... import io
 from ...errors import FusionError
-from ...fusion.plan import plan
-from ...fusion.run import run
+from ...fusion.fuse import fuse_sources
 from ...image import SpatialImage
 from ...io.values import storable
-from ...lazy.execution import is_lazy
 from ...methods.scale import normalised
 from ...metrics import Scores
 from ...options import Pair
@@ -56,7 +54,10 @@ class Scoring:
                 if name in results:
                     fused = io.read(results[name])
                 else:
-                    fused = _fused(sources, given.replace(preset=name))
+                    result = fuse_sources(sources, given.replace(preset=name))
+                    fused = storable(result.image)
+                    doubts = (check.warning() for check in result.alignment)
+                    notes += map(str, filter(None, doubts))
                 made, is_ours = given, bool(fused.metadata.get('recipe'))
                 if is_ours:
                     made = in_order_of(sources, stored_recipe(fused))
@@ -91,18 +92,13 @@ class Scoring:
             # A method of the same name, such as the overlay preset, stays.
             if name not in scores:
                 scores[name] = self._scores(control)
-        return scores, notes
+        return scores, list(dict.fromkeys(notes))
 
     def _scores(self, comparison: Comparison) -> Scores:
         comparison = comparison.at_8_bits()
         if self.luminance:
             comparison = comparison.on_luminance()
         return comparison.score(self.metrics)
-
-
-def _fused(sources: list[SpatialImage], recipe: Recipe) -> SpatialImage:
-    lazy = any(is_lazy(source.data) for source in sources)
-    return storable(run(plan(sources, recipe), lazy=lazy).image)
 
 
 def _with_limits(

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from ....errors import FusionError
-from ....fusion.plan import Plan
 from ....fusion.result import FusionResult
 from ....fusion.run import run
+from ....fusion.survey import Plan
 from ....fusion.windows import windowed, with_halo
 from ....geometry.extents import box_on, grid_of_box
 from ....image import Array, Grid

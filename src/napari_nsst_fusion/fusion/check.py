@@ -11,11 +11,11 @@ from ..geometry.groups import leaders
 from ..geometry.registration import is_checked
 from ..geometry.registration.checking import AlignmentCheck, check_alignment
 from ..geometry.warps import linear_part
-from .plan import Plan
 from .result import FusionResult
+from .survey import Plan
 
 
-def with_alignment_checks(result: FusionResult, plan: Plan) -> FusionResult:
+def checked(result: FusionResult, plan: Plan) -> FusionResult:
     """Check the sources against the reference, and note any that is off."""
     layout = plan.alignment.layout
     # The frames of a focus stack differ too much in blur to be judged.
