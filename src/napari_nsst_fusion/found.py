@@ -44,7 +44,8 @@ class Found:
 
     def for_source(self, name: str, index: int) -> Any:
         """Return what was found for one source, or None."""
-        return self.values[name][index] if name in self.values else None
+        values = self.values.get(name, ())
+        return values[index] if index < len(values) else None
 
     def names(self) -> list[str]:
         """List the values as a file does: 'option' or 'option.source'."""

@@ -9,10 +9,11 @@ import operator
 import textwrap
 from collections.abc import Callable, Collection, Mapping, Set
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from .errors import FusionError, Keyword
-from .registry import LOWPASS_RULES, METHODS, REGISTRATIONS, RULES, Entry
+from .registry import LOWPASS_RULES, METHODS, REGISTRATIONS, RULES
 
 MAX_SCALES = 8
 MAX_DIRECTIONS = 64
@@ -223,7 +224,7 @@ class Option:
     """What the dock, the command line and the docs need to offer an option.
 
     `kind` is 'choice', 'flag', 'text', 'integer', 'integers', 'axis', 'axes',
-    or, for a value per source, the option's own name.
+    or 'per source'.
     """
 
     kind: str
@@ -231,7 +232,8 @@ class Option:
     expects: str = ''
     convert: Callable[[Any], Any] = _text
     choices: Collection[str] = ()
-    per_source: bool = False
+    #: Its value unless the preset has another.
+    default: Any = None
     #: Whether a lone value per source stands for them all.
     broadcasts: bool = False
 
@@ -241,6 +243,10 @@ class Option:
         entries = self.choices if isinstance(self.choices, dict) else {}
         each = '; '.join(f'{name} {e.help}' for name, e in entries.items())
         return f'{self.summary} {each}.' if each else self.summary
+
+    @property
+    def per_source(self) -> bool:
+        return self.kind == 'per source'
 
     @property
     def allowed(self) -> str:
@@ -257,76 +263,75 @@ class Option:
             ) from None
 
 
-def _choice(text: str, *choices: str) -> Option:
-    return Option('choice', text, choices=choices)
+def _choice(text: str, choices: Collection[str], default: Any = None) -> Any:
+    return Option('choice', text, choices=choices, default=default)
 
 
-def _registered(text: str, entries: dict[str, Entry]) -> Option:
-    return Option('choice', text, choices=entries)
+def _switch(text: str, default: bool = False) -> Any:
+    return Option('flag', text, 'True or False', _flag, default=default)
 
 
-def _switch(text: str) -> Option:
-    return Option('flag', text, 'True or False', _flag)
+# These are untyped, so that the table can state the types of the values.
+_index: Any = partial(
+    Option, 'integer', expects='a whole number', convert=_integer
+)
+_per_source: Any = partial(Option, 'per source')
+_other: Any = Option
 
 
-def _index(text: str) -> Option:
-    return Option('integer', text, 'a whole number', _integer)
+class OptionTable:
+    """Declares the options. A `Recipe` has a value in place of each."""
 
-
-OPTIONS: dict[str, Option] = {
-    'preset': _choice(
+    preset: str = _choice(
         'multimodal for MR, CT, PET and SPECT; focus for focus stacks; views '
         'for light-sheet views and thick-slice scans from several directions; '
         'paper for Jabason et al. (2019) as published; overlay for the plain '
         'alpha blend, to compare with.',
-        *PRESETS,
-    ),
-    'method': _registered('How the sources become one.', METHODS),
-    'directions': Option(
+        tuple(PRESETS),
+    )
+    method: str = _choice('How the sources become one.', METHODS)
+    directions: tuple[int, ...] = _other(
         'integers',
         'Number of directions at each scale, from coarse to fine.',
         f'1 to {MAX_SCALES} even numbers from 2 to {MAX_DIRECTIONS}',
         _directions,
-    ),
-    'rule': _registered('How shearlet detail is chosen.', RULES),
-    'lowpass': _registered(
+    )
+    rule: str = _choice('How shearlet detail is chosen.', RULES)
+    lowpass: str = _choice(
         'How the coarse brightness of the sources is combined.', LOWPASS_RULES
-    ),
-    'denoise': _switch('Remove noise while fusing.'),
-    'noise_model': _choice(
+    )
+    denoise: bool = _switch('Remove noise while fusing.')
+    noise_model: str = _choice(
         'noise-aware removes only noise that is visible, and keeps more '
         'detail; paper fits the prior to the noisy coefficients.',
-        'noise-aware',
-        'paper',
-    ),
-    'colour': _choice(
+        ('noise-aware', 'paper'),
+    )
+    colour: str = _choice(
         'keep-hue fuses brightness and carries the hues over; per-channel '
         'fuses red, green and blue separately.',
-        'keep-hue',
-        'per-channel',
-    ),
-    'grey': _switch('Give one channel, where the result would be in colour.'),
-    'auto_colour': _switch(
+        ('keep-hue', 'per-channel'),
+    )
+    grey: bool = _switch(
+        'Give one channel, where the result would be in colour.'
+    )
+    auto_colour: bool = _switch(
         'Where no colormap or tints are given, colour the uptake in scans, '
         'or else tint their MR contrasts.'
-    ),
-    'colormap': Option(
+    )
+    colormap: str | None = _other(
         'text',
         'Colour the functional source with this map (such as inferno), which '
         'makes the result RGB.',
         'the name of a colour map',
-    ),
-    'tints': Option(
-        'tints',
+    )
+    tints: tuple[str | None, ...] | None = _per_source(
         'Show by hue which anatomical source is bright, which makes the '
         'result RGB. The auto colours suit colour-blind readers.',
         'auto, or a colour, auto or None for each source',
         _tints,
-        per_source=True,
         broadcasts=True,
-    ),
-    'limits': Option(
-        'limits',
+    )
+    limits: tuple[Pair | None, ...] | None = _per_source(
         'Values that map to 0 and 1, for all sources or for each; values '
         "outside are clipped. By default each source's own range. The focus "
         'and views methods keep the values as they are.',
@@ -334,119 +339,113 @@ OPTIONS: dict[str, Option] = {
         f'({", ".join(CT_WINDOWS)}), once or for each source',
         _limits,
         tuple(CT_WINDOWS),
-        per_source=True,
         broadcasts=True,
-    ),
-    'auto_curves': _switch(
+    )
+    auto_curves: bool = _switch(
         'Where no limits are given, scale an MR by its own tissue, compress '
         'the top of uptake, and show soft tissue and bone at once in a CT.'
-    ),
-    'curves': Option(
-        'curves',
+    )
+    curves: tuple[Curve | None, ...] | None = _per_source(
         'Two (value, level) points that a source passes through in a straight '
         'line, before it bends to reach 0 and 1 at its limits.',
         'two rising (value, level) points with levels in 0..1, or None, for '
         'each source',
         _each(_curve),
-        per_source=True,
-    ),
-    'roles': Option(
-        'roles',
+    )
+    roles: tuple[str | None, ...] | None = _per_source(
         'Uptake in a functional source stays visible over bright anatomy. By '
         'default taken from the metadata, the name, or else the content.',
         'anatomical, functional or None for each source',
         _each(_role),
         ROLES,
-        per_source=True,
-    ),
-    'weights': Option(
-        'weights',
+    )
+    weights: tuple[float | None, ...] | None = _per_source(
         'How much each source counts against the others.',
         'a positive number for each source',
         _each(_weight),
-        per_source=True,
-    ),
-    'plane_axes': Option(
+    )
+    plane_axes: AxisPair | None = _other(
         'axes',
         'The two axes of the planes that are fused. By default the last two '
         "of an array, or the reference image's two finest.",
         'two different axes, by number or, of an image, by letter',
         _axis_pair,
-    ),
-    'three_plane': _switch(
+    )
+    three_plane: bool = _switch(
         'Fuse a volume along each of its three axes and average, so that no '
         'view is privileged. Takes three times as long.'
-    ),
-    'channel_axis': _index('The axis of an array that holds its colours.'),
-    'stack_axis': Option(
+    )
+    channel_axis: int | None = _index(
+        'The axis of an array that holds its colours.'
+    )
+    stack_axis: int | str | None = _other(
         'axis',
         'Fuse the slices of one source along this axis, as for extended '
         'depth of field. The focus preset takes z by default.',
         "an axis's number or, of an image, its letter, such as z",
         _axis,
-    ),
-    'stack_range': Option(
+    )
+    stack_range: tuple[int, int] | None = _other(
         'integers',
         'The slices of the stack to use: from the first number, counted from '
         '0, up to but without the second. By default all.',
         'a start from 0 and a stop, two or more slices apart',
         _span,
-    ),
-    'focus_channel': _index(
+    )
+    focus_channel: int | None = _index(
         'The channel, counted from 0, whose focus decides for all channels.'
-    ),
-    'match_exposure': _switch(
+    )
+    match_exposure: bool | None = _switch(
         'Even out the brightness of the sources, channel by channel. By '
         'default that is done to photographs and views, and not to tiles or '
-        'to stacks whose brightness varies with depth.'
-    ),
-    'reference': _index(
+        'to stacks whose brightness varies with depth.',
+        default=True,
+    )
+    reference: int | None = _index(
         'The source, counted from 0, whose grid the result takes. By default '
         'the finest.'
-    ),
-    'grid': _choice(
+    )
+    grid: str | None = _choice(
         "The result's extent: the reference's own grid, or the union of all "
         'the sources. By default the union for tiles and views that lie '
         'apart, and otherwise the reference.',
-        'reference',
-        'union',
-    ),
-    'registration': _registered(
+        ('reference', 'union'),
+    )
+    registration: str | None = _choice(
         'How the sources are lined up. By default focus aligns separate '
         'photographs by similarity, focus and views move tiles to match '
         'their overlaps, and all else follows the headers.',
         REGISTRATIONS,
-    ),
-    'transforms': Option(
-        'transforms',
+        default='none',
+    )
+    transforms: tuple[Matrix | None, ...] | None = _per_source(
         "For each source, a 4x4 matrix from the reference's world to its own. "
         'A source that has one is not registered again.',
         'an invertible 4x4 affine matrix, or None, for each source',
         _each(_matrix),
-        per_source=True,
-    ),
-    'starts': Option(
-        'starts',
+    )
+    starts: tuple[Matrix | str | None, ...] | None = _per_source(
         'For each source, a rough transform that registration then refines. '
         'y90 says that it shows the specimen turned by 90 degrees about y.',
         'an axis and degrees such as y90, a 4x4 matrix, or None, for each '
         'source',
         _each(_start),
-        per_source=True,
-    ),
-    'suv': _switch(
+    )
+    suv: bool = _switch(
         'Convert each PET to body-weight SUV by its DICOM header, so that one '
         'range serves every patient. Its limits are then in SUV.'
-    ),
-    'accept_frames': _switch(
+    )
+    accept_frames: bool = _switch(
         'Fuse DICOM series from different frames of reference, a picture and '
         'a scan, or a folder of planes and a volume, as their coordinates say.'
-    ),
-    'accept_patients': _switch(
+    )
+    accept_patients: bool = _switch(
         'Fuse DICOM series whose headers name different patients. A DICOM '
         "result is filed under the reference's."
-    ),
-}
+    )
+
+
+OPTIONS = {n: o for n, o in vars(OptionTable).items() if isinstance(o, Option)}
 #: The options that refer to sources by their place.
 BY_SOURCE = ('reference', *(n for n in OPTIONS if OPTIONS[n].per_source))
 #: Each is given for certain scans, and holds for no others.
@@ -457,46 +456,7 @@ COMMON_OPTIONS = {
     *('stack_axis', 'stack_range', 'reference', 'registration', 'transforms'),
     *('channel_axis', 'grid', 'starts', 'suv', *CONSENTS),
 }
-#: The value of an option that the preset's method does not have.
-_UNUSED: Any = None
 _Documented = TypeVar('_Documented')
-
-
-class OptionValues:
-    """Each option's type, and its value unless the preset has another."""
-
-    preset: str
-    method: str
-    directions: tuple[int, ...] = _UNUSED
-    rule: str = _UNUSED
-    lowpass: str = _UNUSED
-    denoise: bool = False
-    noise_model: str = _UNUSED
-    colour: str = _UNUSED
-    grey: bool = False
-    auto_colour: bool = False
-    colormap: str | None = None
-    tints: tuple[str | None, ...] | None = None
-    limits: tuple[Pair | None, ...] | None = None
-    auto_curves: bool = False
-    curves: tuple[Curve | None, ...] | None = None
-    roles: tuple[str | None, ...] | None = None
-    weights: tuple[float | None, ...] | None = None
-    plane_axes: AxisPair | None = None
-    three_plane: bool = False
-    channel_axis: int | None = None
-    stack_axis: int | str | None = None
-    stack_range: tuple[int, int] | None = None
-    focus_channel: int | None = None
-    match_exposure: bool | None = True
-    reference: int | None = None
-    grid: str | None = None
-    registration: str | None = 'none'
-    transforms: tuple[Matrix | None, ...] | None = None
-    starts: tuple[Matrix | str | None, ...] | None = None
-    suv: bool = False
-    accept_frames: bool = False
-    accept_patients: bool = False
 
 
 def documents_options(item: _Documented) -> _Documented:

@@ -21,31 +21,25 @@ from .options import (
     PRESETS,
     Curve,
     MatrixInWorld,
-    OptionValues,
+    OptionTable,
     documents_options,
 )
 from .registry import METHODS
 
 #: Later versions added options. `_upgraded` sets what earlier ones did.
 FORMAT_VERSION = 3
-_STACK = ('stack_axis', 'stack_range')
-#: What takes long to find, and the options that it depends on.
+_DEFAULTS = {name: option.default for name, option in OPTIONS.items()}
+#: What takes long to find, and what it depends on besides the stack's slices.
 _REUSABLE = {
-    'limits': ('method', 'rule', 'suv', 'roles', 'auto_curves', *_STACK),
-    'roles': ('method', 'rule', 'suv', 'roles', *_STACK),
-    'transforms': (
-        'registration',
-        'reference',
-        'transforms',
-        'starts',
-        *_STACK,
-    ),
+    'limits': ('method', 'suv', 'roles', 'auto_curves'),
+    'roles': ('method', 'suv', 'roles'),
+    'transforms': ('registration', 'reference', 'transforms', 'starts'),
 }
 
 
 @documents_options
 @dataclass(frozen=True, init=False, eq=False)
-class Recipe(OptionValues):
+class Recipe(OptionTable):
     """A complete, checked set of fusion options.
 
     Options left out take the preset's values. Each is an attribute, which
@@ -94,12 +88,11 @@ class Recipe(OptionValues):
             wishes.get('auto_curves') and 'limits' in found.values
         ):
             found = found.without({'curves'})
-        vars(self).update(wishes, wishes=wishes)
+        vars(self).update(_DEFAULTS | wishes, wishes=wishes)
         for name, value in found.values.items():
             if OPTIONS[name].per_source:
-                pairs = zip(
-                    self.per_source(name, len(value)), value, strict=True
-                )
+                asked = self.per_source(name, len(value))
+                pairs = zip(asked, value, strict=True)
                 value = tuple(wish or entry for wish, entry in pairs)
             vars(self)[name] = value
         if sources := found.made_for:
@@ -108,12 +101,9 @@ class Recipe(OptionValues):
         vars(self).update(found=found)
 
     def _tells_sources_apart(self, name: str) -> bool:
-        value = getattr(self, name)
-        return (
-            len(set(value)) > 1
-            if isinstance(value, tuple)
-            else value is not None
-        )
+        if isinstance(value := getattr(self, name), tuple):
+            return len(set(value)) > 1
+        return value is not None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Recipe) and self._key() == other._key()
@@ -173,11 +163,10 @@ class Recipe(OptionValues):
         values = dict(self.found.values)
         for name, value in _checked(found).items():
             if OPTIONS[name].per_source:
+                known = self.per_source(name, len(value))
                 values[name] = tuple(
-                    self.found.for_source(name, i) if known else value[i]
-                    for i, known in enumerate(
-                        self.per_source(name, len(value))
-                    )
+                    self.found.for_source(name, i) if known[i] else entry
+                    for i, entry in enumerate(value)
                 )
                 # One pair for all must go on suiting any number of sources.
                 if getattr(self, name) and not any(values[name]):
@@ -188,12 +177,13 @@ class Recipe(OptionValues):
 
     def reusing(self, earlier: Recipe, but: Container[str] = ()) -> Recipe:
         """Take over what was found from the same sources, where it holds."""
-        asked = earlier.for_other_sources()
+        then, now = earlier.for_other_sources().options(), self.options()
+        changed = {name for name in OPTIONS if now[name] != then[name]}
         found = {
             name: earlier.found.values.get(name)
             for name, causes in _REUSABLE.items()
             if name not in but
-            and all(getattr(self, c) == getattr(asked, c) for c in causes)
+            and changed.isdisjoint({*causes, 'stack_axis', 'stack_range'})
         }
         return self.resolved(**found)
 
@@ -317,6 +307,8 @@ def _wished_and_found(
                 pairs = list(zip(value, marks, strict=True))
                 found[name] = tuple(v if mark else None for v, mark in pairs)
                 wishes[name] = tuple(None if mark else v for v, mark in pairs)
+                if not any(wishes[name]):
+                    del wishes[name]
         elif name in automatic:
             found[name] = wishes.pop(name)
     return wishes, found

@@ -81,8 +81,9 @@ def test_a_recipe_replays_after_the_presets_change(
     assert stored == first.recipe
     retuned = {'directions': (8,), 'rule': 'absolute-max', 'lowpass': 'max'}
     retuned = PRESETS['paper'] | retuned
-    for preset in PRESETS:
-        monkeypatch.setitem(PRESETS, preset, PRESETS[preset] | retuned)
+    for preset, values in PRESETS.items():
+        changed = {name: retuned.get(name, values[name]) for name in values}
+        monkeypatch.setitem(PRESETS, preset, changed)
     for recipe in stored, stored.for_other_sources():
         again = nf.fuse_images(scans, recipe=recipe)
         assert_array_equal(again.image.data, first.image.data)

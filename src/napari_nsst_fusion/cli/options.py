@@ -43,7 +43,9 @@ def add_recipe_flags(parser: ArgumentParser) -> None:
     )
     for name, option in OPTIONS.items():
         (start if name == 'preset' else group).add_argument(
-            flag_name(name), help=_help(name, option), **_argument(option)
+            flag_name(name),
+            help=_help(name, option),
+            **_argument(name, option),
         )
 
 
@@ -131,7 +133,7 @@ def _load(path: str) -> Recipe:
     return Recipe.from_dict(stored)
 
 
-def _argument(option: Option) -> dict[str, Any]:
+def _argument(name: str, option: Option) -> dict[str, Any]:
     def word(convert: Callable[[str], Any] | None) -> Callable[[str], Any]:
         def parse(text: str) -> Any:
             if text in option.choices:
@@ -174,7 +176,7 @@ def _argument(option: Option) -> dict[str, Any]:
         'transforms': each('FILE', str),
         'starts': each('START', str),
     }
-    return arguments[option.kind]
+    return arguments[name if option.per_source else option.kind]
 
 
 def _points(text: str) -> Curve:

@@ -38,13 +38,19 @@ def described(
 
     Unless their `roles` have been found already, they are found here.
     """
-    roles = roles or list(map(stated_role, images))
-    if None in roles:
-        judged = judged_roles(images, samples)
-        roles = [a or b for a, b in zip(roles, judged, strict=True)]
+    roles = roles or found_roles(images, samples)
     kinds = tuple(map(_kind, images, samples, roles))
     scans = tuple(map(_digest, images, samples))
     return MadeFor(kinds, scans, places=tuple(map(place_digest, images)))
+
+
+def found_roles(
+    images: Sequence[SpatialImage], samples: Sequence[np.ndarray]
+) -> Sequence[str | None]:
+    """Take each role from the metadata, or else from the content."""
+    stated = list(map(stated_role, images))
+    judged = judged_roles(images, samples) if None in stated else stated
+    return [role or guess for role, guess in zip(stated, judged, strict=True)]
 
 
 def tied_to(recipe: Recipe, images: Sequence[SpatialImage]) -> Recipe:

@@ -13,7 +13,6 @@ from ..geometry.registration.starts import register_from
 from ..image import SpatialImage
 from ..methods.base import Method, Sample, Source
 from ..methods.colour import luma
-from ..methods.roles import judged_roles, stated_role
 from ..options import Pair
 from ..recipe import Recipe
 from ..statistics.noise import white_noise
@@ -26,7 +25,7 @@ from .appearance import (
 from .coverage import Coverage, CoverageSurvey
 from .exposure import with_matched_exposure
 from .inputs import check_channels
-from .matching import can_match
+from .matching import can_match, found_roles
 from .mosaic import Joins, joined
 from .notes import alignment_notes, blank_sources, given_limits, idle_options
 from .outline import Outline
@@ -168,11 +167,10 @@ def _check_resampling(image: SpatialImage, limits: Pair, number: int) -> None:
 def with_roles(
     recipe: Recipe, images: Sequence[SpatialImage], samples: Samples
 ) -> Recipe:
-    """Fill in each role from the metadata, or else from the content."""
-    recipe = recipe.resolved(roles=[*map(stated_role, images)])
+    """Fill in the roles that were left open."""
     if all(recipe.per_source('roles', len(images))):
         return recipe
-    return recipe.resolved(roles=judged_roles(images, [*samples.values()]))
+    return recipe.resolved(roles=found_roles(images, [*samples.values()]))
 
 
 def _uses_roles(method: Method) -> bool:

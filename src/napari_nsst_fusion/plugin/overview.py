@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..fusion.inputs import in_own_planes
 from ..fusion.outline import Outline, outline
 from ..fusion.plan import plan
 from ..fusion.result import FusionResult
 from ..fusion.run import run
 from ..fusion.survey import Plan
-from ..geometry.orientation import to_world_axes
 from ..image import SpatialImage
-from ..lazy.memory import sliced
 from ..lazy.sampling import sample_patches
 from ..options import Pair
 from ..recipe import Recipe
@@ -127,9 +126,7 @@ def _rough(job: Job, whole: Outline) -> tuple[str, ...]:
 def _rough_limits(coarse: SpatialImage, whole: SpatialImage) -> Pair:
     """Widen a level's range by a few patches, as averaging lowers peaks."""
     ((low, high),) = automatic_limits([coarse])
-    view = to_world_axes(whole).data
-    view = view if whole.is_colour else sliced(view, (..., None))
-    ((patches,),) = sample_patches([view])
+    ((patches,),) = sample_patches([in_own_planes(whole)])
     values = patches[np.isfinite(patches)].astype(float)
     if not values.size:
         return low, high

@@ -28,6 +28,7 @@ from ...layers.channels import (
 )
 from ...layers.conversion import Snapshot
 from ...qt.widgets import Choice, Fold, Form, column, wrapped
+from .row import IN_ROWS
 from .slice_range import SliceRange
 
 COLORMAPS = ('inferno', 'hot', 'magma', 'viridis', 'turbo', 'green', 'bwr')
@@ -91,8 +92,7 @@ class OptionPanel(QWidget):
         self.widgets: dict[str, Any] = {}
         # A layer says for itself which axis is colour.
         for name in dict.fromkeys([*_UP_FRONT, *_ALIGNMENT, *OPTIONS]):
-            in_rows = OPTIONS[name].per_source and name not in _UP_FRONT
-            if not in_rows and name != 'channel_axis':
+            if name not in (*IN_ROWS, 'channel_axis'):
                 self._add(name, OPTIONS[name])
         self._rows: list[Any] = []
         self._was_stack = False
@@ -111,7 +111,7 @@ class OptionPanel(QWidget):
         if isinstance(widget, Choice):
             return widget.chosen
         if isinstance(widget, LineEdit):
-            return _parsed(OPTIONS[name], widget.value)
+            return _numbers(widget.value)
         return widget.value
 
     def __setitem__(self, name: str, value: Any) -> None:
@@ -202,17 +202,13 @@ class OptionPanel(QWidget):
         known = index is not None and -len(grids) <= index < len(grids)
         self['reference'] = grids[index] if known else None
         self.offer_planes(sources[reference])
-        plane = None
+        self['plane_axes'] = None
         if late['plane_axes']:
             with suppress(FusionError):
                 image = sources[reference].image
-                plane = sorted(image.plane(late['plane_axes']))
-        if (
-            tuple(plane or ())
-            not in self.widgets['plane_axes'].offered.values()
-        ):
-            plane = None
-        self['plane_axes'] = plane and tuple(plane)
+                plane = tuple(sorted(image.plane(late['plane_axes'])))
+                if plane in self.widgets['plane_axes'].offered.values():
+                    self['plane_axes'] = plane
 
     def offer_choices(self) -> None:
         """List each option's values as they are registered now."""
@@ -380,13 +376,9 @@ def _stack_axes(source: Snapshot) -> dict[str, str | None]:
     return dict(sorted(stacks.items(), key=lambda s: s[1] in tuple('tcq')))
 
 
-def _parsed(option: Option, text: str) -> Any:
+def _numbers(text: str) -> Any:
     """Read typed numbers; anything else goes on for the recipe to refuse."""
-    if not text.strip() or option.kind == 'text':
-        return text.strip() or None
     try:
-        numbers = [json.loads(word) for word in re.findall(r'[^\s,()]+', text)]
+        return [*map(json.loads, re.findall(r'[^\s,()]+', text))] or None
     except ValueError:
         return text
-    lone = option.kind not in ('integers', 'axes') and len(numbers) == 1
-    return numbers[0] if lone else numbers

@@ -28,6 +28,7 @@ from ...qt.widgets import (
 )
 from .range_boxes import RangeBoxes
 
+IN_ROWS = ('roles', 'limits', 'curves', 'weights', 'transforms', 'starts')
 _LAYER_EVENTS = (
     *('data', 'name', 'units', 'axis_labels'),
     *('scale', 'translate', 'rotate', 'shear', 'affine'),

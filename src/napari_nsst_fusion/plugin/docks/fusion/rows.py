@@ -26,7 +26,7 @@ from ...layers.conversion import (
 from ...layers.masks import is_mask
 from ...qt.watching import WatchingDock
 from ...qt.widgets import button, column, side_by_side
-from .row import SourceRow
+from .row import IN_ROWS, SourceRow
 
 
 class SourceRows(QWidget):
@@ -135,17 +135,7 @@ class SourceRows(QWidget):
     def apply(self, recipe: Recipe) -> None:
         """Take a recipe's per-source values, or none if any does not fit."""
         rows = self.filled
-        values = {
-            name: recipe.per_source(name, len(rows))
-            for name in (
-                'roles',
-                'limits',
-                'curves',
-                'weights',
-                'transforms',
-                'starts',
-            )
-        }
+        values = {n: recipe.per_source(n, len(rows)) for n in IN_ROWS}
         for index, row in enumerate(rows):
             row.apply(**{name: values[name][index] for name in values})
 
