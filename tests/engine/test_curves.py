@@ -120,6 +120,7 @@ def test_what_stays_linear(options):
     np.testing.assert_allclose(result.sources[0].data, expected, atol=1e-6)
 
 
+@pytest.mark.filterwarnings('ignore:.* possibly misaligned')
 def test_8_bit_uptake_keeps_its_values():
     picture = replace(pet(), data=pet(200).data.astype('u1'))
     _, shown = levels(ct(), picture)

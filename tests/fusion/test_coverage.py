@@ -54,7 +54,7 @@ def test_the_hottest_uptake_is_missed(mr, lazy, limits):
 
 
 def test_the_union_loses_nothing(mr):
-    result = nf.fuse_images([mr, pet_with(spot=15)], grid='union')
+    result = nf.fuse_images([mr, pet_with(spot=15)], grid='union', grey=True)
     assert [own.used for own in result.coverage] == [1, 1]
     assert np.nanmax(result.image.data[..., 30:32]) > 0.9
 

@@ -123,6 +123,7 @@ def test_file_format_never_changes_a_result(scans, tmp_path, suffix):
         {'reference': -1, 'transforms': [np.eye(4) + np.eye(4, k=3), None]},
     ],
 )
+@pytest.mark.filterwarnings('ignore:The transform of')
 def test_roles_do_not_depend_on_the_grid_or_plane(texture, options):
     sharp = texture(12, 128, 128, blur=(0, 1, 1))
     anatomy = nf.SpatialImage(sharp.T, np.diag([1, 1, 5, 1]), 'xyz')

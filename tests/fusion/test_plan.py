@@ -4,7 +4,10 @@ import os
 import re
 import subprocess
 import sys
+from collections import defaultdict
 from dataclasses import replace
+from graphlib import TopologicalSorter
+from pathlib import Path
 
 import dask.array as da
 import numpy as np
@@ -18,6 +21,8 @@ from napari_nsst_fusion.fusion.outline import outline
 from napari_nsst_fusion.methods import Method
 from napari_nsst_fusion.plugin.phantom import head_phantom
 from napari_nsst_fusion.transform.borders import without_margins
+from napari_nsst_fusion.workflow.cases import Case, CaseSource
+from napari_nsst_fusion.workflow.study.scoring import Scoring
 
 
 @pytest.fixture(scope='module')
@@ -40,6 +45,36 @@ def test_one_call_samples_once(scans):
         result = nf.fuse_images(scans, three_plane=True, denoise=False)
     assert result.recipe.roles == ('anatomical', 'functional')
     assert stages.count(('Sampling', 0.0)) == 1
+
+
+def test_every_interface_tells_of_a_misplaced_source(tmp_path, capsys):
+    from napari.layers import Image
+
+    t1, t2, _, _ = head_phantom(spacing=4)
+    t2 = replace(t2, affine=t2.affine + 20 * np.eye(4, k=3))
+    paths = [str(tmp_path / name) for name in ('t1.nii', 't2.nii')]
+    for path, scan in zip(paths, (t1, t2), strict=True):
+        nf.write(path, scan)
+    with pytest.warns(nf.FusionWarning, match='possibly misaligned'):
+        assert nf.fuse_images([t1, t2], preset='overlay').alignment[1].suspect
+    layers = [Image(t1.data), Image(t2.data, translate=(0, 0, 5))]
+    with pytest.warns(nf.FusionWarning, match='possibly misaligned'):
+        nf.fuse_layers(layers, preset='overlay')
+    main(['fuse', *paths, '-o', str(tmp_path / 'f.nii'), '--preset=overlay'])
+    assert 'possibly misaligned' in capsys.readouterr().err
+    case = Case('head', 0, tuple(CaseSource('', Path(p)) for p in paths))
+    _, notes = Scoring(['entropy'], ['overlay']).scores(case, {}, None)
+    assert any('possibly misaligned' in note for note in notes)
+
+
+def test_the_engine_has_no_import_circle():
+    inside = f'{PACKAGE}.fusion.'
+    needs = defaultdict(set)
+    for module, name in imports():
+        if module.startswith('fusion.') and name.startswith(inside):
+            module = f'{PACKAGE}.{module}'.removesuffix('.__init__')
+            needs[module].add(name.rpartition('.')[0])
+    assert len([*TopologicalSorter(needs).static_order()]) > 10
 
 
 def test_the_outline_reads_no_voxel(scans):

@@ -25,6 +25,8 @@ AS_READ = {
         zipfile.Path(archive, 'as-read.json').read_text()
     ).items()
 }
+#: The sources are unrelated patterns, so no alignment fits them.
+made_up = pytest.mark.filterwarnings('ignore:.* possibly misaligned')
 MR_PET, MR_T2 = ['mr.nii.gz', 'pet.nii.gz'], ['mr.nii.gz', 't2.nii.gz']
 SOURCES = {
     (1, 'multimodal.json'): MR_PET,
@@ -87,6 +89,7 @@ def test_an_output_opens_as_it_did(folders, version, name):
 
 @pytest.mark.parametrize(('version', 'name'), SOURCES)
 @pytest.mark.filterwarnings('ignore:.* reaches beyond the result')
+@made_up
 def test_a_recipe_opens_and_fuses(folders, version, name):
     folder = folders[version]
     recipe = nf.Recipe.load(folder / name)
@@ -100,6 +103,7 @@ def test_a_recipe_opens_and_fuses(folders, version, name):
     assert result.image.is_colour == bool(coloured)
 
 
+@made_up
 def test_the_paper_recipe_gives_the_same_brightness(folders):
     folder = folders[1]
     recipe = nf.Recipe.load(folder / 'paper.json')

@@ -41,7 +41,7 @@ class Scoring:
         self, case: Case, results: Mapping[str, Path], mask_path: Path | None
     ) -> tuple[dict[str, Scores], list[str]]:
         """Return each method's scores, and what makes them less alike."""
-        sources, notes = case.read(), []
+        sources, notes = case.read(), list[str]()
         mask = io.read(mask_path) if mask_path else None
         ranges = Ranges.of(sources, self.data_range)
         given = with_transforms(
