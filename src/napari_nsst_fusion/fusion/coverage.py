@@ -146,10 +146,12 @@ def coverage_notes(
 ) -> Iterator[FusionWarning]:
     """Warn of what a union would keep: not the rest of a plane's volume."""
     rank = len(layout.grid.spatial_axes)
-    for own, image, label in zip(
+    for covered, image, label in zip(
         coverage, layout.images, layout.labels, strict=False
     ):
-        if len(image.spatial_axes) <= rank and (note := own.warning(label)):
+        if len(image.spatial_axes) <= rank and (
+            note := covered.warning(label)
+        ):
             yield note
 
 
@@ -181,13 +183,13 @@ def _sample_block(
         for length in shape
         for step in [math.ceil(length / _POINTS)]
     ]
-    own = [
+    chosen = [
         np.array([i for i in points if part.start <= i < part.stop], int)
         for points, part in zip(lattice, region, strict=True)
     ]
     corner = np.array([part.start for part in region])
-    values = block[np.ix_(*map(np.subtract, own, corner))]
-    indices = np.stack(np.meshgrid(*own, indexing='ij'), axis=-1)
+    values = block[np.ix_(*map(np.subtract, chosen, corner))]
+    indices = np.stack(np.meshgrid(*chosen, indexing='ij'), axis=-1)
     peak, place = -math.inf, corner
     if peaks:
         if block.dtype.kind == 'f' and not math.isfinite(block.max()):

@@ -146,7 +146,7 @@ def completed_limits(
     read = [n - 1 for n in unset if unset[n].data.dtype.itemsize > 1]
     visits = cropping.visits(read) if cropping else ()
     found = iter(
-        automatic_limits([*unset.values()], numbers=[*unset], riders=visits)
+        automatic_limits([*unset.values()], numbers=[*unset], others=visits)
     )
     return tuple(pair or next(found) for pair in given)
 

@@ -438,16 +438,13 @@ def _check_z_steps(
         return
     for image, label in zip(images, labels, strict=True):
         if 'z' in image.axes and image.metadata.get('z_step_unknown'):
+            step = image.spacing[image.spatial_letters.index('z')]
             raise FusionError(
                 f'{label} does not say how far apart its planes are; save it '
                 'as one stack with its z step, or pass ',
                 Keyword('accept_frames'),
-                f' if that is {_z_step(image):.3g} {image.units}.',
+                f' if that is {step:.3g} {image.units}.',
             )
-
-
-def _z_step(image: SpatialImage) -> float:
-    return image.spacing[image.spatial_letters.index('z')]
 
 
 def _has_planes_of(image: SpatialImage, other: SpatialImage) -> bool:

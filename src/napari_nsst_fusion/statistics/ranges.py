@@ -43,13 +43,13 @@ def automatic_limits(
     sources: Sequence[Array | SpatialImage],
     *,
     numbers: Sequence[int] | None = None,
-    riders: Sequence[tuple[Visit, list[Any]]] = (),
+    others: Sequence[tuple[Visit, list[Any]]] = (),
 ) -> list[Pair]:
     """Return, for each source, the values that map to 0 and 1.
 
     That is 0..255 for uint8, and otherwise the finite extremes, CT padding
     and lone hot or cold voxels aside. Errors call the sources by their
-    `numbers`, which by default count from 1. `riders` are further visits that
+    `numbers`, which by default count from 1. `others` are further visits that
     share the pass, each with a list for its results.
     """
     images = [s if isinstance(s, SpatialImage) else None for s in sources]
@@ -85,10 +85,10 @@ def automatic_limits(
         done = run_each(operator.call, jobs)
         for i, summary in zip(owners, done, strict=True):
             add(i, summary)
-    every = [*visits.values(), *(visit for visit, _ in riders)]
+    every = [*visits.values(), *(visit for visit, _ in others)]
     for number, _, summary in visit_blocks(every, _STAGE, _BLOCKS_PER_SLAB):
         if number >= len(visits):
-            riders[number - len(visits)][1].append(summary)
+            others[number - len(visits)][1].append(summary)
         else:
             add(list(visits)[number], summary)
     report(_STAGE, 1.0)

@@ -51,17 +51,13 @@ def fuse_to_file(
             'write .tif.'
         )
     resumable = is_resumable(path)
-    result = fuse_sources(
-        images,
-        recipe,
-        lazy=resumable,
-        source_map=source_map is not None,
-        height_map=height_map is not None,
-        device=device,
-    )
-    io.check_writable(path, result.image, overwrite=overwrite)
     given = {'source_map': source_map, 'height_map': height_map}
     maps = {name: Path(place) for name, place in given.items() if place}
+    wanted = dict.fromkeys(maps, True)
+    result = fuse_sources(
+        images, recipe, lazy=resumable, device=device, **wanted
+    )
+    io.check_writable(path, result.image, overwrite=overwrite)
     for name, place in maps.items():
         io.check_writable(place, getattr(result, name), overwrite=overwrite)
     if not resumable and fits_in_memory(result.image):

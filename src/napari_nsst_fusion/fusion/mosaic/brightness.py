@@ -42,9 +42,9 @@ def fitted_gains(alignment: Alignment) -> np.ndarray | None:
         # A difference that chance explains is none.
         ratios *= abs(ratios) > 2 * errors
         weights = _SPREAD**2 / (errors**2 + _PRECISION**2)
-        own = reconciled(pairs, ratios, weights, len(boxes))
+        fitted = reconciled(pairs, ratios, weights, len(boxes))
         # Of two sources the dimmer is kept, so that no value overflows.
-        logs.append(own - np.sort(own)[len(boxes) // 2])
+        logs.append(fitted - np.sort(fitted)[len(boxes) // 2])
     shown = np.transpose(logs) * (np.abs(logs).T > _VISIBLE)
     return np.exp(shown) if shown.any() else None
 

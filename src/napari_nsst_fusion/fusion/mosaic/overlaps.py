@@ -69,10 +69,10 @@ def samples(
             for i, j in batch
         ]
         with execution(progress=lambda *_: None):
-            flat = (patch for pair in cuts for own in pair for patch in own)
+            flat = (patch for pair in cuts for tile in pair for patch in tile)
             read = iter(compute(*flat))
         for pair, cut in zip(batch, cuts, strict=True):
-            both = [[to_host(next(read)) for _ in own] for own in cut]
+            both = [[to_host(next(read)) for _ in tile] for tile in cut]
             yield pair, _side_by_side(both)
 
 
@@ -127,7 +127,7 @@ def _middle(start: int, stop: int, length: int) -> slice:
 def _side_by_side(patches: list[list[np.ndarray]]) -> np.ndarray:
     """Arrange two sources' lists of ([channel,] y, x, colour) patches."""
     with np.errstate(over='ignore'):
-        own = [np.stack(planes, axis=-4, dtype='f4') for planes in patches]
-    both = np.moveaxis(np.stack(np.broadcast_arrays(*own)), -1, -4)
+        tiles = [np.stack(planes, axis=-4, dtype='f4') for planes in patches]
+    both = np.moveaxis(np.stack(np.broadcast_arrays(*tiles)), -1, -4)
     both = both.reshape(2, -1, *both.shape[-3:])
     return np.where(np.isfinite(both).all(axis=0), both, np.nan)

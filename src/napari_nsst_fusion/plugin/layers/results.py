@@ -43,18 +43,18 @@ from .surfaces import surface_layer
 
 #: The layers of a run, in the order that they are returned.
 _KINDS = ('fused', 'map', 'height', 'surface', 'aligned')
+_MAP_FILES = {'source_map': 'sources', 'height_map': 'heights'}
 
 
 def fused_layers(
     job: Job,
     *,
-    source_map: bool = False,
-    height_map: bool = False,
     aligned: bool | None = None,
     output: Path | None = None,
     overwrite: bool = False,
+    **maps: bool,
 ) -> list[LayerData]:
-    """Return the result, then any maps, then any aligned sources.
+    """Return the result, then the `maps` asked for, then aligned sources.
 
     They are in memory or on disk, never lazy fusions: napari would compute
     those whole, on the GUI thread, when the user rolls the axes.
@@ -62,15 +62,11 @@ def fused_layers(
     sources = job.sources
     check_positions(sources, job.trusted)
     if output is not None:
-        result = _fused_to_disk(job, source_map, height_map, output, overwrite)
+        result = _fused_to_disk(job, maps, output, overwrite)
     elif (size := job.size()).fits_in_memory:
+        images = job.images_to_fuse()
         result = fuse_sources(
-            job.images_to_fuse(),
-            job.recipe,
-            lazy=False,
-            source_map=source_map,
-            height_map=height_map,
-            device=job.device,
+            images, job.recipe, lazy=False, device=job.device, **maps
         )
     else:
         raise FusionError(
@@ -256,19 +252,16 @@ def _reference(result: FusionResult, sources: Sequence[Snapshot]) -> Snapshot:
 
 
 def _fused_to_disk(
-    job: Job, source_map: bool, height_map: bool, output: Path, overwrite: bool
+    job: Job, maps: dict[str, bool], output: Path, overwrite: bool
 ) -> FusionResult:
     if not is_resumable(output):
         raise FusionError(
             f'{output} is not an OME-Zarr store; end its name with .ome.zarr.'
         )
     paths = {'image': output}
-    if source_map:
-        name = f'{stem_of(output)}-sources.ome.zarr'
-        paths['source_map'] = output.with_name(name)
-    if height_map:
-        name = f'{stem_of(output)}-heights.ome.zarr'
-        paths['height_map'] = output.with_name(name)
+    for part in filter(maps.get, _MAP_FILES):
+        name = f'{stem_of(output)}-{_MAP_FILES[part]}.ome.zarr'
+        paths[part] = output.with_name(name)
     guard = OutputGuard(
         path
         for source in job.sources
