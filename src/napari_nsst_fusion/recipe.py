@@ -169,7 +169,7 @@ class Recipe(OptionTable):
                     for i, entry in enumerate(value)
                 )
                 # One pair for all must go on suiting any number of sources.
-                if getattr(self, name) and not any(values[name]):
+                if name in self.wishes and not any(values[name]):
                     del values[name]
             elif getattr(self, name) is None:
                 values[name] = value

@@ -11,6 +11,9 @@ import SimpleITK as sitk
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.cli import main
 
+# These transforms move a spot away from its twin, to see where it goes.
+pytestmark = pytest.mark.filterwarnings('ignore:The transform of')
+
 SHAPE, SPOT = (16, 16, 4), (8, 9, 2)
 #: Two voxels along ITK's x and one along its y, in millimetres.
 SHIFT = (0.05, 0.025, 0.0)

@@ -101,6 +101,7 @@ def test_planes_and_controls(images):
         {'preset': 'focus'},
     ],
 )
+@pytest.mark.filterwarnings('ignore:The transform of')
 def test_a_saved_result_scores_like_the_result(images, options):
     a, b = (
         replace(image, data=image.data.astype(np.int16) * gain)
