@@ -16,6 +16,8 @@ pytestmark = pytest.mark.filterwarnings(
     'ignore:.* has no effect',
     'ignore:.* could not be aligned',
     'ignore:To match',
+    'ignore:.* possibly misaligned',
+    'ignore:The transform of',
 )
 
 quick = settings(

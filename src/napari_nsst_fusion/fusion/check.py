@@ -20,9 +20,7 @@ def checked(result: FusionResult, plan: Plan) -> FusionResult:
     layout = plan.alignment.layout
     # The frames of a focus stack differ too much in blur to be judged.
     frames = plan.method.fuses_stacks or layout.registration != 'none'
-    if len(layout.images) < 2 or (
-        frames and not is_checked(layout.registration)
-    ):
+    if frames and not is_checked(layout.registration):
         return result
     checks = _checks(layout)
     # Tiles need not all touch, and the plan has refused sources that must.

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
-from ..geometry.registration import is_checked
-from ..geometry.registration.checking import check_alignment
 from ..image import Array, SpatialImage
 from ..lazy.execution import execution, is_lazy
 from ..options import documents_options
 from ..recipe import Recipe
 from .arrays import fuse_arrays
+from .check import checked
 from .inputs import make_recipe
 from .plan import plan
 from .result import FusionResult
 from .run import run
-from .survey import Plan
 
 
 def fuse_sources(
@@ -27,24 +24,7 @@ def fuse_sources(
     planned = plan(images, recipe)
     if lazy is None:
         lazy = any(is_lazy(source.data) for source in planned.sources)
-    return _checked(run(planned, lazy=lazy, **request), planned)
-
-
-def _checked(result: FusionResult, planned: Plan) -> FusionResult:
-    """Check the sources against the reference, and note any that is off."""
-    layout = planned.alignment.layout
-    fitted = layout.registration != 'none'
-    # The frames of a focus stack differ too much in blur to be judged.
-    may_be_frames = fitted or planned.method.fuses_stacks
-    if may_be_frames and not is_checked(layout.registration):
-        return result
-    checks = check_alignment(
-        layout.images, reference=layout.reference, transforms=layout.transforms
-    )
-    # Tiles need not all touch, and the plan has refused sources that must.
-    doubts = (c.warning(fitted=fitted) for c in checks if c.overlaps)
-    notes = (*result.notes, *filter(None, doubts))
-    return replace(result, alignment=tuple(checks), notes=notes)
+    return checked(run(planned, lazy=lazy, **request), planned)
 
 
 @documents_options

@@ -274,6 +274,6 @@ class Similarity:
         count = len(self.directions)
         motions = np.zeros((count + len(linear), 4, 4))
         motions[:count, :3, 3] = self.directions
-        motions[count:, :3, :3] = np.divide(linear, self.radius)
+        motions[count:, :3, :3] = np.reshape(linear, (-1, 3, 3)) / self.radius
         motions[count:, :3, 3] = -motions[count:, :3, :3] @ self.centre
         return motions
