@@ -91,7 +91,7 @@ def test_kernels_run_where_nothing_can_be_cached(tmp_path):
     (tmp_path / 'home').touch()
     script = tmp_path / 'kernel.py'
     script.write_text(
-        f'from {PACKAGE}.device.kernels import compiled\n'
+        f'from {PACKAGE}.compiled.kernels import compiled\n'
         '@compiled\n'
         'def answer():\n'
         '    return 42\n'
