@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 import napari_nsst_fusion as nf
 from napari_nsst_fusion import FusionError, Recipe, SpatialImage, geometry
 from napari_nsst_fusion.fusion.plan import plan
+from napari_nsst_fusion.geometry.groups import leaders
 
 
 def motion(degrees, shift):
@@ -245,3 +246,11 @@ def test_a_pet_that_gives_the_grid_is_stood_in_for_by_its_ct():
     mr, ct, _ = result.recipe.transforms
     np.testing.assert_array_equal(ct, np.eye(4))
     assert miss(np.linalg.inv(mr), offset, scans[0]) < 0.5
+
+
+def test_leaders_can_be_chosen_but_not_in_a_circle():
+    _, scans = hybrid(('1', '2', '2'))
+    assert leaders(scans, [None, 0, None]) == [0, 0, 0]
+    assert leaders(scans, [None, None, 2]) == [0, 1, 2]
+    with pytest.raises(FusionError, match='not in a circle'):
+        leaders(scans, [1, 0, None])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import fft, optimize
@@ -98,7 +99,7 @@ def _information(
 
 def _volume_cost(shifts: np.ndarray) -> tuple[float, np.ndarray]:
     """Return the mean squared log of the volume ratios, and its slopes."""
-    differences = [
+    differences: list[Any] = [
         np.gradient(np.eye(n), axis=0) if n > 1 else np.zeros((1, 1))
         for n in shifts.shape[:3]
     ]
