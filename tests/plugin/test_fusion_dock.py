@@ -689,3 +689,10 @@ def test_consent_holds_from_the_preview_to_the_run(user):
     user.dock.options['accept_frames'] = True
     user.preview()
     assert 'accept_frames' in user.fuse().metadata['recipe']['automatic']
+
+
+def test_a_recipe_gets_its_ending_and_replaces_nothing_unasked(user, tmp_path):
+    user.press('Save recipe', tmp_path / 'mine')
+    assert user.status == 'Saved mine.json.'
+    user.press('Save recipe', tmp_path / 'mine')
+    assert 'mine.json exists' in user.status
