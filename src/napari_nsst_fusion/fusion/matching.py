@@ -44,6 +44,11 @@ def described(
     return MadeFor(kinds, scans, places=tuple(map(place_digest, images)))
 
 
+def recognised(images: Sequence[SpatialImage]) -> MadeFor:
+    """Sample the images, and say what each is."""
+    return described(*_sampled(images))
+
+
 def found_roles(
     images: Sequence[SpatialImage], samples: Sequence[np.ndarray]
 ) -> Sequence[str | None]:
@@ -57,7 +62,7 @@ def tied_to(recipe: Recipe, images: Sequence[SpatialImage]) -> Recipe:
     """Return a recipe that knows its sources, as a result's does."""
     if recipe.made_for or not can_match(recipe, len(images)):
         return recipe
-    return recipe.belonging_to(described(*_sampled(images)))
+    return recipe.belonging_to(recognised(images))
 
 
 def suited_to(recipe: Recipe, images: Sequence[SpatialImage]) -> Recipe:
@@ -113,7 +118,7 @@ def matched(
     then = recipe.made_for
     if not (then and _needs_matching(recipe, len(images))):
         return recipe
-    now = described(*_sampled(images))
+    now = recognised(images)
     count, scans = len(images), then.scans or [''] * len(images)
 
     def likeness(pair: tuple[int, ...]) -> float:

@@ -18,7 +18,7 @@ from ..lazy.memory import in_memory
 from ..recipe import Recipe
 from .coverage import coverage_notes
 from .inputs import listed, visible_part
-from .matching import can_match, described, suited_to
+from .matching import can_match, described, recognised, suited_to
 from .outline import Outline, outline
 from .run import run
 from .stacks import is_tile_scan, mosaic_recipe, stack_recipe, with_stack_axis
@@ -60,6 +60,8 @@ def _recorded(planned: Plan) -> Plan:
         judged = () if any(method.recipe.roles or ()) else roles
         recipe = recipe.belonging_to(
             described(images, [*samples.values()], judged)
+            if len(samples) == len(images)
+            else recognised(images)
         )
     coverage = planned.cropping.finish(roles)
     notes = (*coverage_notes(coverage, planned.layout), *planned.notes)

@@ -181,7 +181,9 @@ def _uses_roles(method: Method) -> bool:
 def _inspected(start: Outline, alignment: Alignment) -> Sequence[int]:
     """Return the sources that are needed as stored, and not only aligned."""
     method, count = start.method, len(start.sources)
-    if _uses_roles(method) or can_match(method.recipe, count):
+    # A result's record needs them too, and a second pass would read again.
+    shares = can_match(method.recipe, count) and method.sampled(count)
+    if _uses_roles(method) or shares:
         return range(count)
     curves = enumerate(method.recipe.per_source('curves', count))
     noisy = alignment.resampled if method.needs_noise else ()
