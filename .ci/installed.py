@@ -23,8 +23,9 @@ def fuse_by_command(folder: Path) -> str:
     for name, data in zip('ab', sources, strict=True):
         nib.Nifti1Image(data, np.eye(4)).to_filename(folder / f'{name}.nii')
     command = Path(sys.executable).with_name('nsst-fusion')
+    options = '--grey', '--overwrite'
     log = subprocess.check_output(
-        [command, 'fuse', 'a.nii', 'b.nii', '-qo', 'c.nii.gz', '--overwrite'],
+        [command, 'fuse', 'a.nii', 'b.nii', '-qo', 'c.nii.gz', *options],
         cwd=folder,
         env=os.environ | {'NUMBA_DEBUG_CACHE': '1'},
         text=True,

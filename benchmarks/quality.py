@@ -52,7 +52,9 @@ def flair_times_t2(result, scans):
     t2, flair = (np.asarray(scan.data, 'f4').clip(0) for scan in scans[1:])
     product = t2 * flair
     product /= np.percentile(product[product > 0], 99.9)
-    return replace(result, image=replace(result.image, data=product.clip(0, 1)))
+    return replace(
+        result, image=replace(result.image, data=product.clip(0, 1))
+    )
 
 
 def lesions():
@@ -167,7 +169,9 @@ def fuse_unclipped(sources, **options):
 def fuse_from_coarser_grid(sources, **options):
     mri = nf.SpatialImage(ndimage.zoom(sources[0], 2, order=1), np.eye(4))
     other = nf.SpatialImage(sources[1], np.diag([2, 2, 1, 1]))
-    fused = nf.fuse_images([mri, other], limits=WIDE, grey=True, **options).image.data
+    fused = nf.fuse_images(
+        [mri, other], limits=WIDE, grey=True, **options
+    ).image.data
     return fused * (WIDE[1] - WIDE[0]) + WIDE[0]
 
 
