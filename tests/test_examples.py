@@ -32,7 +32,7 @@ def test_a_volume_from_files(example, capsys):
     scans = 'fused-volume/T1.nii.gz', 'fused-volume/PET.nii.gz'
     example('fuse_files.py', *scans, '--output', 'again')
     fused, t1 = nf.read('again/fused.nii.gz'), nf.read(scans[0])
-    assert fused.shape == t1.shape
+    assert fused.shape == (*t1.shape, 3)
     assert np.allclose(fused.affine, t1.affine)
     assert nf.Recipe.load('again/recipe.json').preset == 'multimodal'
 

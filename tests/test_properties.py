@@ -266,7 +266,10 @@ def test_any_grids_fuse_onto_the_reference(preset, sources, options):
 )
 def test_any_colour_stack_fuses(preset, stack):
     def call():
-        return nf.fuse(stack, preset=preset, stack_axis=0, channel_axis=-1)
+        # A slice that passed for uptake would be coloured by `overlay`.
+        roles = ['anatomical'] * len(stack)
+        options = {'stack_axis': 0, 'channel_axis': -1, 'roles': roles}
+        return nf.fuse(stack, preset=preset, **options)
 
     if (fused := or_refused(call, stack)) is not None:
         assert fused.shape == stack.shape[1:]

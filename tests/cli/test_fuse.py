@@ -44,7 +44,7 @@ def modules_loaded_by(*arguments):
 
 @pytest.fixture
 def no_fusing(monkeypatch):
-    monkeypatch.setattr(files, 'plan', lambda *a, **k: pytest.fail())
+    monkeypatch.setattr(files, 'fuse_sources', lambda *a, **k: pytest.fail())
 
 
 def test_the_command_gives_what_python_gives(run):
@@ -320,7 +320,7 @@ def test_bad_input_gets_one_line(refused, head, arguments, status, cause):
 
 
 def test_a_bug_shows_its_traceback_only_when_asked(run, monkeypatch):
-    monkeypatch.setattr(files, 'plan', lambda *a, **k: 1 / 0)
+    monkeypatch.setattr(files, 'fuse_sources', lambda *a, **k: 1 / 0)
     assert '--debug' in run('fuse t1.nii t2.nii -o out.nii', 1).err
     with pytest.raises(ZeroDivisionError):
         run('fuse t1.nii t2.nii -o out.nii --debug')

@@ -174,6 +174,8 @@ def test_the_channels_of_a_sweep_are_named_by_wavelength(vendor):
     assert sweep.metadata['channel_names'][::19] == ['550 nm', '740 nm']
 
 
+# Each tile holds the same test pattern, so its overlaps cannot match.
+@pytest.mark.filterwarnings('ignore:.* matches its neighbours best')
 def test_a_real_lif_tile_scan_is_placed_and_fuses(vendor):
     tiles = nf.read_all(vendor / 'PR2729.lif')
     stored = liffile.imread(vendor / 'PR2729.lif')
@@ -182,7 +184,8 @@ def test_a_real_lif_tile_scan_is_placed_and_fuses(vendor):
     )
     assert_allclose(offsets(tiles)[3], [132.8125, 132.8125, 0], atol=1e-3)
     assert tiles[0].metadata['time_step'] == pytest.approx(8.271)
-    fused = nf.fuse_images(tiles, preset='views', lazy=True).image
+    options = {'preset': 'views', 'registration': 'none', 'lazy': True}
+    fused = nf.fuse_images(tiles, **options).image
     assert fused.shape[-1] in (97, 98)
 
 
