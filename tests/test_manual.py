@@ -24,6 +24,7 @@ GIVEN = {
 import napari_nsst_fusion as nf
 from napari_nsst_fusion import geometry
 t1, t2 = nf.read('t1.nii.gz'), nf.read('t2.nii.gz')
+ct = t2
 """,
     'large-data': """
 import dask.array as da

@@ -49,12 +49,12 @@ class Focus(Method):
     def check(self, dtypes: Sequence[np.dtype]) -> None:
         if self.recipe.denoise:
             raise FusionError(
-                'The focus rule lowers noise by itself, and cannot denoise '
+                'The focus method lowers noise by itself, and cannot denoise '
                 'further; turn denoise off, or use the multimodal preset.'
             )
         if {'uint8', 'uint16'} <= {dtype.name for dtype in dtypes}:
             raise FusionError(
-                'The focus rule compares values as they are, and the sources '
+                'The focus method compares values as they are, and the sources '
                 'mix 8 and 16 bits; convert them to one bit depth.'
             )
 

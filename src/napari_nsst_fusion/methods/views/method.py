@@ -36,7 +36,7 @@ class Views(Method):
     def check(self, dtypes: Sequence[np.dtype]) -> None:
         if self.recipe.three_plane:
             raise FusionError(
-                'The views rule already works along all three axes; leave ',
+                'The views method already works along all three axes; leave ',
                 Keyword('three_plane'),
                 ' off.',
             )

@@ -75,6 +75,9 @@ def fuse_volumes(
     coarse = np.stack([halved(view, axes) for view in stack])
     least, most = _bounds(stack, coarse, axes, inside)
     fused = _fused_level(stack, coarse, block, 0)[*inside].clip(least, most)
+    # Sharpening must not take the largest values to infinity.
+    largest = 0.9999 * float(np.finfo(np.float32).max) / max(float(scale), 1)
+    fused.clip(-largest, largest, out=fused)
     fused *= scale
     fused[~known[:, *inside].any(axis=0)] = np.nan
     return fused
