@@ -54,8 +54,8 @@ class Focus(Method):
             )
         if {'uint8', 'uint16'} <= {dtype.name for dtype in dtypes}:
             raise FusionError(
-                'The focus method compares values as they are, and the sources '
-                'mix 8 and 16 bits; convert them to one bit depth.'
+                'The focus method compares values as they are, and the '
+                'sources mix 8 and 16 bits; convert them to one bit depth.'
             )
 
     def sampled(self, count: int) -> Sequence[int]:
