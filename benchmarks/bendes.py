@@ -2,7 +2,7 @@
 
     python benchmarks/bendes.py
 
-Needs no data. Rewrites its table and charts in docs/papers.md.
+Needs no data. Rewrites its table and charts in papers.md.
 """
 
 import numpy as np

@@ -2,7 +2,7 @@
 
     python benchmarks/focus.py [STUDY ...]
 
-prints the tables of docs/focus.md and writes them into it. The studies are
+prints the tables of focus.md and writes them into it. The studies are
 photographs, fluorescence, puncta, faults, heights and speed.
 """
 

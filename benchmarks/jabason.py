@@ -3,7 +3,7 @@
     python benchmarks/jabason.py [fits] [rules] [noise] [pairs] [many] [sweep]
 
 Runs the named studies, or all, and rewrites their tables and charts in
-docs/papers.md. Only `sweep` measures time.
+papers.md. Only `sweep` measures time.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
     python benchmarks/quality.py [lesions tumours atlas colour noise volumes]
 
-prints the tables of docs/presets.md and writes them into it.
+prints the tables of quality.md and writes them into it.
 """
 
 import sys
@@ -18,7 +18,7 @@ from scipy import ndimage
 
 import napari_nsst_fusion as nf
 
-publish = partial(publish_table, 'presets.md')
+publish = partial(publish_table, 'quality.md')
 #: Limits that leave room for noise, so that none of it is clipped.
 WIDE = (-0.5, 1.5)
 

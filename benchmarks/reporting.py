@@ -1,4 +1,4 @@
-"""Timing a study, and writing its tables and charts into the docs."""
+"""Timing a study, and writing its tables and charts into the pages here."""
 
 import time
 import timeit
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 
-DOCS = Path(__file__).resolve().parents[1] / 'docs'
+PAGES = Path(__file__).resolve().parent
 
 
 def best_seconds(run):
@@ -21,7 +21,7 @@ def publish_table(page, name, header, rows):
         '| ' + ' | '.join(map(_cell, line)) + ' |\n' for line in lines
     )
     print(f'{name}\n{table}')
-    path, mark = DOCS / page, f'<!-- {name} -->'
+    path, mark = PAGES / page, f'<!-- {name} -->'
     before, _, after = path.read_text('utf-8').split(mark)
     path.write_text(f'{before}{mark}\n\n{table}\n{mark}{after}', 'utf-8')
 
@@ -41,6 +41,5 @@ def chart(rows=1, columns=1, size=(9, 3.4), **options):
 
 
 def publish_chart(figure, name):
-    (DOCS / 'images').mkdir(exist_ok=True)
-    figure.savefig(DOCS / 'images' / f'{name}.png', dpi=90)
+    figure.savefig(PAGES / 'images' / f'{name}.png', dpi=90)
     plt.close(figure)

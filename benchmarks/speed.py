@@ -67,7 +67,7 @@ def processor():
 def publish(name, rows):
     rows = list(rows)
     cells = [row.values() for row in rows]
-    publish_table('performance.md', name, list(rows[0]), cells)
+    publish_table('../docs/performance.md', name, list(rows[0]), cells)
 
 
 def main():

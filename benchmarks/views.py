@@ -1,7 +1,7 @@
 """Compare the views preset with multiview-stitcher, in quality and in time.
 
 Run `python benchmarks/views.py [quality] [speed]`, with NSST_FUSION_DATA set.
-It rewrites the tables of docs/views.md, and exits with 1 if the preset is not
+It rewrites the tables of views.md, and exits with 1 if the preset is not
 twice as fast as content-based fusion. `--pictures FOLDER` saves a slice of
 each scene's views and results.
 """

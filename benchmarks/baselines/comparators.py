@@ -1,6 +1,6 @@
 """Compact versions of the five methods that Jabason et al. compare with.
 
-None is its authors' code. docs/papers.md says how each is simplified.
+None is its authors' code. ../papers.md says how each is simplified.
 """
 
 import math
