@@ -360,38 +360,11 @@ def huge_images(folder, side, repeats):
     print(f'\nPeak memory, with napari: {peak * unit / 2**20:.0f} MiB')
 
 
-def screenshot(path):
-    """Picture the sample as `nsst-fusion gui --sample` opens it."""
-    from napari_nsst_fusion.plugin.gui import open_viewer
-
-    viewer = open_viewer(sample=True)
-    viewer.window.resize(1366, 768)
-    metrics, reading, dock = viewer.window.dock_widgets.values()
-    clock = Clock()
-    clock.measure(finished=lambda: dock.idle and metrics.idle)
-    # The time of one run is no figure for the docs.
-    clock.measure(partial(dock.say, ''))
-    reading.linked.value = True
-    clock.measure(reading.go_to_hottest, lambda: reading.idle)
-    clock.measure(viewer.reset_view)
-    clock.measure(
-        partial(setattr, viewer.cursor, 'position', viewer.dims.point)
-    )
-    clock.measure(viewer.update_status_from_cursor)
-    viewer.window.screenshot(path, flash=False)
-    viewer.close()
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument('--repeats', type=int, default=20)
     parser.add_argument(
         '--warm', action='store_true', help='use the kernels already compiled'
-    )
-    parser.add_argument(
-        '--screenshot',
-        metavar='PNG',
-        help='only redraw docs/images/workbench.png, to this path',
     )
     parser.add_argument(
         '--huge',
@@ -403,9 +376,6 @@ def main():
     )
     arguments = parser.parse_args()
     os.environ['NAPARI_CONFIG'] = ''
-    if arguments.screenshot:
-        screenshot(arguments.screenshot)
-        return
     with tempfile.TemporaryDirectory() as folder:
         if not (arguments.warm or arguments.huge):
             os.environ['NUMBA_CACHE_DIR'] = folder
