@@ -31,8 +31,8 @@ import napari_nsst_fusion as nf
 from napari_nsst_fusion import geometry
 from napari_nsst_fusion.geometry.alignment import align, lay_out
 from napari_nsst_fusion.geometry.registration.pyramid import centre, shrunk
-from napari_nsst_fusion.geometry.warps import mapped
 from napari_nsst_fusion.lazy import memory
+from napari_nsst_fusion.spatial.warps import mapped
 
 TRIALS = 120
 BRAINS = 18

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.geometry.registration.pyramid import centre
-from napari_nsst_fusion.geometry.warps import mapped
+from napari_nsst_fusion.spatial.warps import mapped
 
 KINDS = ('any turn', 'far origin', 'slab', 'small box', 'long PET')
 

@@ -22,7 +22,7 @@ LAYERS = [
     {'recipe'},
     {'found'},
     {'options'},
-    {'registry'},
+    {'registry', 'spatial'},
     {'image'},
     {'lazy'},
     {'compiled'},

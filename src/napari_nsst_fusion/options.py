@@ -10,7 +10,7 @@ import textwrap
 from collections.abc import Callable, Collection, Mapping, Set
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from .errors import FusionError, Keyword
 from .registry import LOWPASS_RULES, METHODS, REGISTRATIONS, RULES
@@ -66,27 +66,8 @@ Pair = tuple[float, float]
 AxisPair = tuple[int | str, int | str]
 #: Two (value, level) points.
 Curve = tuple[Pair, Pair]
-Matrix = tuple[tuple[float, ...], ...]
-
-
-class World(NamedTuple):
-    """A transform's units, and the spaces that it leads from and to."""
-
-    units: str = 'pixel'
-    fixed: str | None = None
-    moving: str | None = None
-
-
-class MatrixInWorld(Matrix):
-    """A transform that is not simply in its images' own units and spaces."""
-
-    world: World
-
-    def to_dict(self) -> dict[str, Any]:
-        return {'matrix': tuple(self), **self.world._asdict()}
-
-    def __repr__(self) -> str:
-        return repr(self.to_dict())
+#: Four rows as tuples, or a `Transform`; in `transforms` also a `Warp`.
+Matrix = Any
 
 
 def _flag(value: Any) -> bool:
@@ -133,7 +114,8 @@ def _pair(value: Any) -> Pair:
 
 
 def _matrix(value: Any) -> Matrix:
-    from .image import MILLIMETRES_PER_UNIT, checked_affine
+    from .image import checked_affine
+    from .spatial.matrices import Transform, World
 
     world = getattr(value, 'world', None)
     if isinstance(value, Mapping):
@@ -141,15 +123,15 @@ def _matrix(value: Any) -> Matrix:
         value = value['matrix']
     numbers = [list(map(_number, row)) for row in value]
     rows = tuple(map(tuple, checked_affine(numbers).tolist()))
-    if world is None:
-        return rows
-    if world.units not in ('pixel', *MILLIMETRES_PER_UNIT) or not {
-        *world[1:]
-    } <= {'RAS', 'picture', None}:
-        raise ValueError
-    matrix = MatrixInWorld(rows)
-    matrix.world = world
-    return matrix
+    return rows if world is None else Transform(rows, world.checked())
+
+
+def _transform(value: Any) -> Matrix:
+    from .spatial.warps import Warp
+
+    if isinstance(value, Mapping) and 'shifts' in value:
+        return Warp.from_dict(value)
+    return value if isinstance(value, Warp) else _matrix(value)
 
 
 def _start(value: Any) -> Matrix | str:
@@ -419,10 +401,10 @@ class OptionTable:
         default='none',
     )
     transforms: tuple[Matrix | None, ...] | None = _per_source(
-        "For each source, a 4x4 matrix from the reference's world to its own. "
-        'A source that has one is not registered again.',
-        'an invertible 4x4 affine matrix, or None, for each source',
-        _each(_matrix),
+        "For each source, a 4x4 matrix or a warp from the reference's world "
+        'to its own. A source that has one is not registered again.',
+        'an invertible 4x4 affine matrix, a warp, or None, for each source',
+        _each(_transform),
     )
     starts: tuple[Matrix | str | None, ...] | None = _per_source(
         'For each source, a rough transform that registration then refines. '

@@ -6,6 +6,7 @@ import difflib
 import json
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,6 @@ from .options import (
     OPTIONS,
     PRESETS,
     Curve,
-    MatrixInWorld,
     OptionTable,
     documents_options,
 )
@@ -224,14 +224,10 @@ class Recipe(OptionTable):
 
     def to_json(self) -> str:
         stored = {'format_version': FORMAT_VERSION} | self.options()
-        for name in filter(stored.get, ('transforms', 'starts')):
-            stored[name] = [
-                t.to_dict() if isinstance(t, MatrixInWorld) else t
-                for t in getattr(self, name)
-            ]
         stored['automatic'] = self.automatic
         stored['made_for'] = self.made_for and self.made_for._asdict()
-        lines = [f'  "{key}": {json.dumps(stored[key])}' for key in stored]
+        dumps = partial(json.dumps, default=lambda value: value.to_dict())
+        lines = [f'  "{key}": {dumps(stored[key])}' for key in stored]
         return '{\n' + ',\n'.join(lines) + '\n}\n'
 
     @classmethod

@@ -14,6 +14,7 @@ from napari_nsst_fusion.errors import Cancelled
 from napari_nsst_fusion.geometry import Warp
 from napari_nsst_fusion.geometry.registration import deformable
 from napari_nsst_fusion.lazy.execution import execution
+from napari_nsst_fusion.spatial.warps import mapped_back
 
 VOLUME, PLANE = (34, 34, 34), (90, 80)
 
@@ -116,6 +117,15 @@ def test_chunks_are_resampled_from_where_the_warp_maps_points():
         values.compute()[inside], warp(points)[inside, 0], atol=0.01
     )
     np.testing.assert_array_equal(values[20, 9:], values.compute()[20, 9:])
+
+
+def test_points_are_mapped_back_through_a_warp(rng):
+    # It bends as much as a registration ever may.
+    warp = deformable._unfolded(wavy(motion([4, 0, 9], [3, 1, -2]), size=1))
+    points = rng.uniform(-200, 200, (500, 3))
+    np.testing.assert_allclose(
+        mapped_back(warp, warp(points)), points, atol=0.02
+    )
 
 
 def test_a_warp_is_stored_exactly():

@@ -10,7 +10,7 @@ from ..geometry.alignment import Layout
 from ..geometry.groups import leaders
 from ..geometry.registration import is_checked
 from ..geometry.registration.checking import AlignmentCheck, check_alignment
-from ..geometry.warps import linear_part
+from ..spatial.warps import linear_part
 from .result import FusionResult
 from .survey import Plan
 

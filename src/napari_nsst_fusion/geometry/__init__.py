@@ -1,10 +1,10 @@
 """Putting images on one grid: orientation, resampling and registration."""
 
+from ..spatial.warps import Warp
 from .registration import register, register_all
 from .registration.checking import AlignmentCheck, check_alignment
 from .resampling import resample
 from .transform_files import read_transform, write_transform
-from .warps import Warp
 
 __all__ = [
     'AlignmentCheck',

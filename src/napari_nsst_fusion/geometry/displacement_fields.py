@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..image import SpatialImage
+from ..spatial.warps import Warp, mapped
 from .transforms import ITK_WORLD, LPS_TO_RAS
-from .warps import Warp, mapped
 
 
 def warp_of(field: Any) -> Warp:

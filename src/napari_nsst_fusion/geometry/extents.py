@@ -11,15 +11,28 @@ import numpy as np
 from ..image import Grid, SpatialImage
 from ..lazy.chunks import Box, slices_of
 from ..lazy.memory import sliced
+from ..spatial.warps import Warp, linear_part
 from .grid_map import CORNERS, NEGLIGIBLE_SHIFT, checked_transform
 
 #: Voxel sizes within this ratio of each other are a tie.
 TIE = 1.002
 
 
+def into_source(source: Grid, target: Grid, transform: Any = None) -> Any:
+    """Return the matrix or warp from a target's spatial indices to a source's.
+
+    `mapped` and `mapped_back` apply either to points.
+    """
+    to_indices = np.linalg.inv(source.affine_in(target.units))
+    return to_indices @ checked_transform(transform) @ target.affine
+
+
 def index_map(source: Grid, target: Grid, transform: Any = None) -> np.ndarray:
-    """Return the 4x4 matrix from a source's spatial indices to a target's."""
-    to_world = checked_transform(transform) @ target.affine
+    """Return the 4x4 matrix from a source's spatial indices to a target's.
+
+    Of a warp it has the linear part.
+    """
+    to_world = linear_part(transform) @ target.affine
     return np.linalg.solve(to_world, source.affine_in(target.units))
 
 
@@ -29,7 +42,11 @@ def field_of_view(
     """Return the lowest and highest target positions that a source reaches."""
     shape = np.array((*source.spatial_shape, 1)[:3])
     matrix = index_map(source, target, transform)[: len(target.spatial_axes)]
-    corners = (CORNERS * shape - 0.5) @ matrix[:, :3].T + matrix[:, 3]
+    corners = CORNERS * shape - 0.5
+    if isinstance(transform, Warp):
+        slack = into_source(source, target, transform).reach
+        corners += (2 * CORNERS - 1) * slack
+    corners = corners @ matrix[:, :3].T + matrix[:, 3]
     return np.array([corners.min(axis=0), corners.max(axis=0)])
 
 

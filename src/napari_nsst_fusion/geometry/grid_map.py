@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..image import Grid, SpatialImage
+from ..spatial.warps import Warp, linear_part
 from .orientation import as_volume, orientation_along
-from .warps import Warp, linear_part
 
 #: Headers round their numbers, so a shift of fewer voxels than this is none.
 NEGLIGIBLE_SHIFT = 0.01

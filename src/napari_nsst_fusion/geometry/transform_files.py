@@ -18,11 +18,11 @@ import numpy as np
 
 from ..errors import FusionError
 from ..image import MILLIMETRES_PER_UNIT, SpatialImage, checked_affine
-from ..options import World
 from ..scratch import scratch_folder
+from ..spatial.matrices import World
+from ..spatial.warps import Warp
 from .displacement_fields import field_of, itk_grid, warp_of
 from .transforms import ITK_WORLD, USUAL_WORLD, converted, in_world
-from .warps import Warp
 
 SUFFIXES = ('.tfm', '.txt', '.mat', '.h5')
 FIELD_SUFFIXES = ('.nii', '.nii.gz', '.nrrd', '.mha')

@@ -1,4 +1,4 @@
-"""Transforms that know the units and the spaces that they are meant for.
+"""Converting transforms between units and spaces.
 
 A plain matrix is in the reference's units and the images' own spaces. One from
 an ITK file is in millimetres, and is converted once its images are known.
@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ..image import MILLIMETRES_PER_UNIT, SpatialImage, checked_affine
-from ..options import World
+from ..image import MILLIMETRES_PER_UNIT, SpatialImage
+from ..spatial.matrices import Transform, World
+from ..spatial.warps import Warp
 from .grid_map import checked_transform
-from .warps import Warp
 
 #: Its own inverse.
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -22,32 +22,6 @@ LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 USUAL_WORLD = World('mm', 'RAS', 'RAS')
 #: ITK takes a picture's x and y for those of LPS.
 ITK_WORLD = World('mm', 'picture', 'picture')
-
-
-class Transform(np.ndarray):
-    """A 4x4 array with a `world`, which its inverse and products keep."""
-
-    world: World
-
-    def __new__(cls, matrix: Any, world: World) -> Transform:
-        """Check the matrix, and label it without converting it."""
-        transform = checked_affine(matrix, 'A transform').view(cls)
-        transform.world = world
-        return transform
-
-    def __array_finalize__(self, origin: Any) -> None:
-        self.world = getattr(origin, 'world', World())
-
-    def __array_wrap__(self, array: Any, *context: Any) -> Any:  # type: ignore[override]
-        if array.shape != (4, 4):
-            return np.asarray(array)[()]
-        return super().__array_wrap__(array, *context)
-
-    def __getitem__(self, key: Any) -> Any:
-        return np.asarray(self)[key]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Transform, (np.asarray(self), self.world)
 
 
 def world_between(reference: SpatialImage, image: SpatialImage) -> World:

@@ -17,6 +17,7 @@ import numpy as np
 from ..errors import FusionError
 from ..fusion.inputs import source_images
 from ..geometry.alignment import lay_out
+from ..geometry.extents import into_source
 from ..geometry.orientation import at_frame
 from ..geometry.placement import in_one_world
 from ..image import Array, Grid, SpatialImage
@@ -25,6 +26,7 @@ from ..lazy.memory import sliced
 from ..methods import method_for
 from ..methods.colour import luma
 from ..recipe import Recipe
+from ..spatial.warps import Warp, linear_part, mapped, mapped_back
 
 #: Points that are looked up at once; about 200 MB of working memory.
 _POINTS_AT_ONCE = 2**21
@@ -53,7 +55,7 @@ class Original:
     image: SpatialImage
     result: SpatialImage
     #: From the result's spatial indices to the source's.
-    to_source: np.ndarray
+    to_source: np.ndarray | Warp
 
     @property
     def units(self) -> str:
@@ -66,11 +68,11 @@ class Original:
     def value_at(self, index: Sequence[float]) -> np.ndarray:
         """Return a value or colour; NaN where the source has none."""
         points = np.reshape([*index, 0][:3], (1, 3))
-        return self._values(_moved(self.to_source, points))[0]
+        return self._values(mapped(self.to_source, points))[0]
 
     def hottest(self) -> Peak | None:
         """Return the highest voxel of those that the result shows."""
-        best, to_result = None, np.linalg.inv(self.to_source)
+        best = None
         for start, slab in _slabs(self.image, _POINTS_AT_ONCE, 'Searching'):
             floor = best.value if best else -np.inf
             if np.fmax.reduce(slab, axis=None) <= floor:
@@ -79,7 +81,7 @@ class Original:
             # The slab's highest usually lies within the result.
             for wanted in (np.fmax.reduce(values, axis=None), floor):
                 found = np.argwhere((values >= wanted) & (values > floor))
-                places = _moved(to_result, found + start)
+                places = mapped_back(self.to_source, found + start)
                 shown = _is_inside(places, self.result)
                 if shown.any():
                     heights = values[*found[shown].T]
@@ -105,18 +107,18 @@ class Original:
             result.affine, mask.affine_in(result.units)
         )
         to_source = self.to_source @ to_result
-        offsets = _offsets_within_voxel(to_source, count)
+        offsets = _offsets_within_voxel(linear_part(to_source), count)
         parts = defaultdict(list)
         step = _POINTS_AT_ONCE // len(offsets)
         for start, slab in _slabs(mask, step, 'Measuring'):
             marked = np.argwhere(slab[..., 0])
             labels = slab[*marked.T, 0].astype(int).repeat(len(offsets))
             points = ((marked + start)[:, None] + offsets).reshape(-1, 3)
-            values = luma(self._values(_moved(to_source, points)))
+            values = luma(self._values(mapped(to_source, points)))
             known = np.flatnonzero(~np.isnan(values))
             for label, under in _grouped(known, labels[known]):
                 top = under[values[under].argmax()]
-                place = _moved(to_result, points[top])
+                place = mapped(to_result, points[top])
                 peak = Peak(float(values[top]), place)
                 parts[label].append((peak, values[under].sum(), len(under)))
         steps = mask.affine[:3, :count]
@@ -169,12 +171,10 @@ def originals(
         transforms=[None, *recipe.per_source('transforms', len(sources))],
     )
     grid, *placed = layout.images
-    found = []
-    for image, moved in zip(placed, layout.transforms[1:], strict=True):
-        world = grid.affine if moved is None else moved @ grid.affine
-        to_source = np.linalg.solve(image.affine_in(grid.units), world)
-        found.append(Original(image, result, to_source))
-    return found
+    return [
+        Original(image, result, into_source(image, grid, moved))
+        for image, moved in zip(placed, layout.transforms[1:], strict=True)
+    ]
 
 
 def is_projection(recipe: Recipe) -> bool:
@@ -225,10 +225,6 @@ def _pooled(parts: list[tuple[Peak, float, int]], size: float) -> RegionValues:
     peaks, sums, counts = zip(*parts, strict=True)
     peak = max(peaks, key=lambda peak: peak.value)
     return RegionValues(peak, sum(sums) / sum(counts), size * sum(counts))
-
-
-def _moved(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return points @ matrix[:3, :3].T + matrix[:3, 3]
 
 
 def _nearest(points: np.ndarray) -> np.ndarray:

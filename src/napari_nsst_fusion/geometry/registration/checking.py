@@ -11,10 +11,10 @@ import numpy as np
 from ...errors import FusionError, FusionWarning, Keyword
 from ...image import SpatialImage
 from ...lazy.execution import is_lazy
+from ...spatial.warps import Warp, linear_part, mapped
 from ..grid_map import checked_transform
 from ..orientation import as_volume, to_world_axes
 from ..placement import in_one_world, source_labels
-from ..warps import Warp, linear_part, mapped
 from .pyramid import box_around, cropped, shrunk, step_for, voxel_size, within
 from .similarity import NOISE, WORTH_MOVING, coarse_to_fine
 

@@ -12,8 +12,8 @@ from scipy import fft, optimize
 
 from ...image import SpatialImage
 from ...lazy.execution import report
-from ..splines import spline_values, spread_to_nodes
-from ..warps import Warp, mapped
+from ...spatial.splines import spline_values, spread_to_nodes
+from ...spatial.warps import Warp, mapped
 from .linear import RIGID
 from .pyramid import STAGE
 from .similarity import WORTH_MOVING, Similarity, coarse_to_fine

@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from ...image import SpatialImage
+from ...spatial.warps import mapped
 from ..orientation import as_volume
-from ..warps import mapped
 from .information import information, interpolate
 from .pyramid import shrunk, voxel_size
 

@@ -13,11 +13,11 @@ from ...errors import FusionError
 from ...image import Array, SpatialImage
 from ...lazy.chunks import Spans, chunk_spans, working_chunks
 from ...lazy.memory import as_dask, sliced
+from ...spatial.warps import Warp
 from ..grid_map import GridMap, match_grids
 from ..orientation import frame_axes, nearest_orientation
 from ..placement import check_spaces, in_one_world
 from ..transforms import converted, world_between
-from ..warps import Warp
 from .footprints import affordable
 from .interpolation import Interpolator
 

@@ -8,8 +8,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from ...errors import FusionError
+from ...spatial.warps import mapped
 from ..grid_map import REACH, GridMap
-from ..warps import mapped
 
 _FWHM_PER_SIGMA = 2.355
 #: A Gaussian narrower than this, in voxels, changes nothing.

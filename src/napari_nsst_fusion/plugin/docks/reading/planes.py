@@ -14,6 +14,7 @@ from qtpy.QtWidgets import QHBoxLayout, QWidget
 
 from ....lazy.execution import is_lazy
 from ....methods.scale import source_values
+from ....spatial.warps import linear_part
 from ....workflow.measuring import Original, is_projection
 from ...layers.conversion import PLACEMENT_KEY, image_to_layer_data
 from ...layers.directions import add_mark, mark_sides
@@ -210,7 +211,7 @@ def _view_of(layer: Any) -> Any:
 def _projection_of(source: Original, readout: Readout, index: int) -> Any:
     """Project a source's own values: those of a fused RGB mix its hues."""
     image, result = source.image, readout.image
-    affine = result.affine @ np.linalg.inv(source.to_source)
+    affine = result.affine @ np.linalg.inv(linear_part(source.to_source))
     placed = replace(image, affine=affine, units=result.units)
     scale = readout.recipe.scales(len(readout.sources))[index]
     top = _DARKEST_LEVEL if index in readout.functional and scale[1] else 1

@@ -12,7 +12,7 @@ from magicgui.widgets import LineEdit
 
 from ..... import geometry
 from .....errors import FusionError
-from .....geometry.transforms import Transform, converted, world_between
+from .....geometry.transforms import converted, in_world, world_between
 from .....io.storage.atomic import replacing
 from .....options import OPTIONS, Matrix
 from ....layers.conversion import PLACEMENT_KEY, Snapshot
@@ -150,7 +150,7 @@ def _between_files(layers: Sequence[Any], job: Job, index: int) -> np.ndarray:
     fixed, moving = (_move(layers[i], sources[i]) for i in (reference, index))
     world = world_between(job.images[reference], job.images[index])
     matrix = np.linalg.inv(moving) @ converted(found, world) @ fixed
-    return Transform(matrix, world)
+    return in_world(matrix, world)
 
 
 def _move(layer: Any, source: Snapshot) -> np.ndarray:

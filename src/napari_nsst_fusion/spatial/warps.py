@@ -13,10 +13,12 @@ import numpy as np
 
 from ..errors import FusionError
 from ..image import checked_affine
-from ..options import World
+from .matrices import World
 
 #: Enough for a displacement field of 512x512x512 voxels.
 MAX_NODES = 2**27
+#: Half steps converge wherever a warp stretches less than fourfold.
+_STEPS_BACK, _NEAR_ENOUGH = 60, 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +121,7 @@ class Warp:
                 base64.b64decode(packed), 6 * MAX_NODES
             )
             shifts = np.frombuffer(raw, '<f2').reshape(i, j, k, 3)
-            world = World(*(stored[key] for key in World._fields))
+            world = World(*(stored[key] for key in World._fields)).checked()
             return cls(stored['matrix'], stored['lattice'], shifts, world)
         except (KeyError, TypeError, ValueError, zlib.error):
             raise FusionError(
@@ -142,3 +144,20 @@ def mapped(transform: Any, points: np.ndarray) -> np.ndarray:
         return transform(points)
     matrix = np.asarray(transform)
     return points @ matrix[:3, :3].T + matrix[:3, 3]
+
+
+def mapped_back(transform: Any, points: np.ndarray) -> np.ndarray:
+    """Return the points (n, 3) that a matrix or a warp maps to these."""
+    if not isinstance(transform, Warp):
+        return mapped(np.linalg.inv(transform), points)
+    from .splines import spline_values
+
+    ends = mapped_back(transform.matrix @ transform.lattice, points)
+    found = ends - spline_values(transform.shifts, ends)
+    left = np.arange(len(ends))
+    for _ in range(_STEPS_BACK):
+        now = found[left]
+        misses = now + spline_values(transform.shifts, now) - ends[left]
+        found[left] -= misses / 2
+        left = left[abs(misses).max(axis=1) > _NEAR_ENOUGH]
+    return mapped(transform.lattice, found)

@@ -1,0 +1,1 @@
+"""Matrices, warps and masks, in the forms that a recipe holds."""
