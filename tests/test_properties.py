@@ -79,6 +79,11 @@ def arrays(draw, shape, dtypes=DTYPES):
 pairs = shapes.flatmap(lambda shape: st.tuples(arrays(shape), arrays(shape)))
 
 
+def grey(preset):
+    """Noise around 0 passes for a signed map, which `overlay` colours."""
+    return {'preset': preset} | ({'grey': True} if preset == 'overlay' else {})
+
+
 def or_refused(call, sources):
     """Return the answer, or None for an error that the sources justify."""
     try:
@@ -126,7 +131,7 @@ def assert_sound(fused, sources, preset):
 @quick
 @given(pairs)
 def test_any_arrays_fuse_within_range(preset, sources):
-    fused = or_refused(lambda: nf.fuse(sources, preset=preset), sources)
+    fused = or_refused(lambda: nf.fuse(sources, **grey(preset)), sources)
     if fused is not None:
         assert_sound(fused, sources, preset)
 
@@ -140,7 +145,9 @@ def test_any_images_fuse_and_are_mapped(preset, sources, lazy):
     ]
 
     def call():
-        return nf.fuse_images(images, preset=preset, source_map=True).compute()
+        return nf.fuse_images(
+            images, **grey(preset), source_map=True
+        ).compute()
 
     if result := or_refused(call, sources):
         assert_sound(result.image.data, sources, preset)
@@ -154,7 +161,7 @@ def test_any_images_fuse_and_are_mapped(preset, sources, lazy):
 def test_an_image_fused_with_itself_comes_back(preset, array):
     def call():
         images = [nf.SpatialImage(array)] * 2
-        return nf.fuse_images(images, preset=preset, denoise=False)
+        return nf.fuse_images(images, **grey(preset), denoise=False)
 
     if result := or_refused(call, [array]):
         expected = np.where(np.isfinite(array), array, np.nan).astype('g')
@@ -191,7 +198,7 @@ def test_units_do_not_matter(preset, shape, rng, octaves, offset):
     fused = nf.fuse([first, second], preset=preset)
     if preset in KEEP_UNITS:
         assume(min(shape[-2:]) > 2)
-        gain = 2.0 ** (octaves // 10)
+        gain = 2.0 ** max(octaves // 10, -64 if preset == 'focus' else -99)
         scaled = nf.fuse([first * gain, second * gain], preset=preset) / gain
     else:
         scaled = nf.fuse(

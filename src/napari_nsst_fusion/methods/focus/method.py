@@ -78,7 +78,8 @@ class Focus(Method):
             abs(s.patches[np.isfinite(s.patches)]) for s in samples.values()
         )
         _, exponent = math.frexp(max(size.max(initial=0) for size in sizes))
-        # The samples may be all but blank, and other frames far brighter.
+        # The samples may be all but blank, and other frames far brighter. So
+        # frames that are all under 1e-19 are weighed less exactly.
         scale = 2.0 ** -min(max(exponent, -36), 120)
         return replace(self, sources=tuple(sources), scale=scale)
 
