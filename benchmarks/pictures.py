@@ -16,7 +16,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.patches import Rectangle
-from PIL import Image
+from PIL import Image, ImageOps
 from reporting import chart
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
@@ -38,10 +38,8 @@ def fused(sources, **options):
 
 def axial(image):
     """Return the plane of the tumour, as radiologists view it."""
-    t1 = head()[0]
-    if image.shape[:3] != t1.shape:
-        image = nf.resample(image, t1)
-    return np.nan_to_num(image.data[55])[::-1, ::-1]
+    plane = np.asarray(nf.resample(image, head()[0]).data[55])
+    return np.nan_to_num(plane, nan=np.nanmin(plane))[::-1, ::-1]
 
 
 def draw(path, *rows, height=2.4, **style):
@@ -97,7 +95,7 @@ def views(path):
 
 
 def tiles(path):
-    whole = fused(cell_stack(), preset='focus').data[1]
+    whole = fused(cell_stack(), preset='focus').data.max(axis=0)
     pasted, parts = np.zeros_like(whole), []
     errors = {(0, 0): 0, (0, 120): -7, (120, 0): -5, (120, 120): -9}
     for (y, x), error in errors.items():
@@ -112,7 +110,7 @@ def tiles(path):
         'Pasted at the stage positions': pasted,
         'Fused': fused(parts, preset='focus').data,
     }
-    draw(path, pictures, height=3.1, vmin=whole.min(), vmax=whole.max())
+    draw(path, pictures, height=3.3, vmin=whole.min(), vmax=whole.max())
 
 
 def methods(path):
@@ -201,6 +199,10 @@ def fused_in_napari(sample):
 
 def screenshot(viewer, clock, path):
     clock.measure(viewer.reset_view)
+    clock.measure(
+        partial(setattr, viewer.cursor, 'position', viewer.dims.point)
+    )
+    clock.measure(viewer.update_status_from_cursor)
     viewer.window.screenshot(path, flash=False)
     viewer.close()
 
@@ -210,8 +212,6 @@ def workbench(path):
     _, reading, _ = viewer.window.dock_widgets.values()
     reading.linked.value = True
     clock.measure(reading.go_to_hottest, lambda: reading.idle)
-    viewer.cursor.position = viewer.dims.point
-    clock.measure(viewer.update_status_from_cursor)
     screenshot(viewer, clock, path)
 
 
@@ -257,9 +257,9 @@ def main():
     for name in parser.parse_args().names or PICTURES:
         path = IMAGES / f'{name.replace("_", "-")}.png'
         PICTURES[name](str(path))
-        # A palette makes the file about a third of the size.
-        picture = Image.open(path).convert('RGB')
-        picture.quantize(method=Image.MAXCOVERAGE, kmeans=1).save(
+        # Six bits a colour look the same, in a much smaller file.
+        picture = ImageOps.posterize(Image.open(path).convert('RGB'), 6)
+        ImageOps.autocontrast(picture, preserve_tone=True).save(
             path, optimize=True
         )
 

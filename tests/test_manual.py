@@ -135,7 +135,7 @@ def test_a_program_runs(files, tmp_path, name):
 
 
 def test_the_manual_lists_every_option():
-    text = (ROOT / 'docs/scripting.md').read_text('utf-8')
+    text = (ROOT / 'docs/options.md').read_text('utf-8')
     assert [name for name in OPTIONS if f'| `{name}` |' not in text] == []
 
 
