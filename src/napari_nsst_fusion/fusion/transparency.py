@@ -27,11 +27,10 @@ def with_alpha(fused: Array, plan: Plan) -> Array:
     alpha = merged(alphas, layout, highest)
     if not is_lazy(fused):
         return _joined(fused, *in_memory(alpha, stage='Fusing'))
-    from ..lazy.layers import mapped
-
     chunks = fused.chunks[:-1]
-    parts = [as_dask(part, (*chunks, -1)) for part in (fused, alpha)]
-    return mapped(_joined, parts, (*chunks, (4,)), np.empty(0, np.float32))
+    fused, alpha = (as_dask(part, (*chunks, -1)) for part in (fused, alpha))
+    meta = np.empty(0, np.float32)
+    return fused.map_blocks(_joined, alpha, chunks=(*chunks, (4,)), meta=meta)
 
 
 def _joined(colours: np.ndarray, alpha: np.ndarray) -> np.ndarray:

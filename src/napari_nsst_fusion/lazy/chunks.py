@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
 
 #: The lengths of the blocks along each axis, as dask gives them.
 Chunks = tuple[tuple[int, ...], ...]
@@ -13,6 +16,10 @@ Box = tuple[tuple[int, int], ...]
 #: Start and stop of each block, along each axis.
 Spans = list[list[tuple[int, int]]]
 Region = tuple[slice, ...]
+#: The number of a block along each axis.
+Index = tuple[int, ...]
+#: The function that makes a block, and the numbers of the inputs it takes.
+BlockStep = tuple[Callable[..., Any], Iterable[int]]
 #: Pixels of real neighbours before and after the rows, then the columns. A
 #: block with a halo in depth has those of its planes first.
 Margins = tuple[tuple[int, int], ...]
@@ -98,6 +105,13 @@ def overlap(first: Box, second: Box) -> Box | None:
         for (a, b), (c, d) in zip(first, second, strict=True)
     )
     return shared if all(start < stop for start, stop in shared) else None
+
+
+def reaching(boxes: np.ndarray, box: Box) -> list[int]:
+    """Return which of (n, axis, 2) `boxes` overlap the last axes of `box`."""
+    starts, stops = np.transpose(box[-boxes.shape[1] :])
+    overlaps = (boxes[..., 0] < stops) & (boxes[..., 1] > starts)
+    return np.flatnonzero(overlaps.all(axis=1)).tolist()
 
 
 def within(inner: Box, outer: Box) -> Box:

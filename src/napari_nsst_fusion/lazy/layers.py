@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -15,11 +15,7 @@ from dask.highlevelgraph import HighLevelGraph, Layer, MaterializedLayer
 from dask.task_spec import Task, TaskRef
 
 from ..device import Array
-from .chunks import Chunks, Spans
-
-Index = tuple[int, ...]
-#: The function that makes a block, and the numbers of the inputs it takes.
-BlockStep = tuple[Callable[..., Any], Iterable[int]]
+from .chunks import BlockStep, Chunks, Index, Spans
 
 
 def from_tasks(
@@ -44,16 +40,22 @@ def from_tasks(
 
 
 def from_blocks(
-    name: str,
+    label: str,
     step: Callable[[Index], BlockStep],
     inputs: Sequence[Array],
     chunks: Chunks,
     meta: Array,
+    *,
+    by_content: bool = True,
 ) -> Array:
-    """Make each block from blocks of the same index, as `step` says for it."""
+    """Make each block from blocks of the same index, as `step` says for it.
+
+    With `by_content`, the same work gets the same name in any process.
+    """
     sources = [(array.name, array.numblocks) for array in inputs]
+    token = tokenize(step, sources, chunks) if by_content else uuid4().hex
     task = partial(_block_task, step, sources)
-    return from_tasks(name, task, chunks, meta, inputs)
+    return from_tasks(f'{label}-{token}', task, chunks, meta, inputs)
 
 
 def _block_task(
@@ -62,39 +64,11 @@ def _block_task(
     key: Any,
 ) -> Task:
     function, numbers = step(index := key[1:])
-    blocks = (block_of(*sources[n], index) for n in numbers)
+    blocks = (_block_of(*sources[n], index) for n in numbers)
     return Task(key, function, *blocks)
 
 
-def mapped(
-    function: Callable[..., Any],
-    inputs: Sequence[Array],
-    chunks: Chunks,
-    meta: Array,
-    *,
-    by_content: bool = True,
-    with_index: bool = False,
-) -> Array:
-    """Do as `map_blocks`, whose tasks take several times as long to make.
-
-    `with_index`, the function is given the block's index as `block_id`. With
-    `by_content`, the same work gets the same name in any process.
-    """
-    names = [array.name for array in inputs]
-    token = tokenize(function, names, chunks) if by_content else uuid4().hex
-    step = partial(_mapped_step, function, len(inputs), with_index)
-    return from_blocks(f'fuse-{token}', step, inputs, chunks, meta)
-
-
-def _mapped_step(
-    function: Callable[..., Any], count: int, with_index: bool, index: Index
-) -> BlockStep:
-    if with_index:
-        function = partial(function, block_id=index)
-    return function, range(count)
-
-
-def block_of(name: str, counts: Sequence[int], index: Index) -> TaskRef:
+def _block_of(name: str, counts: Sequence[int], index: Index) -> TaskRef:
     """Refer to a block of an array, whose axes of one block broadcast."""
     key: Any = (name, *map(operator.mod, index, counts))
     return TaskRef(key)

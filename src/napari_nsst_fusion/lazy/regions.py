@@ -20,6 +20,7 @@ from ..device import Array
 from .chunks import (
     Box,
     Chunks,
+    Index,
     Region,
     Spans,
     box_at,
@@ -28,7 +29,7 @@ from .chunks import (
     slices_of,
     within,
 )
-from .layers import Index, from_tasks
+from .layers import from_tasks
 
 #: What one task may hold of the chunks around its box.
 _MAX_HELD_BYTES = 2**24

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
@@ -50,14 +49,18 @@ def visit_blocks(
 
     arrays = [visit.array for visit in visits]
     spans = [list(map(chunk_spans, array.chunks)) for array in arrays]
-    token = uuid.uuid4().hex
-    names = [f'visit-{token}{number}' for number in range(len(visits))]
-    visiting = (
-        from_blocks(name, partial(_step, function, cuts), [a], a.chunks, a)
-        for name, (a, function, _), cuts in zip(
-            names, visits, spans, strict=True
+    visiting = [
+        from_blocks(
+            'visit',
+            partial(_step, function, cuts),
+            [array],
+            array.chunks,
+            array,
+            by_content=False,
         )
-    )
+        for (array, function, _), cuts in zip(visits, spans, strict=True)
+    ]
+    names = [array.name for array in visiting]
     graph = HighLevelGraph.merge(*(array.dask for array in visiting))
     size = slab_blocks or MAX_SLAB_TASKS // len(graph.layers) * len(visits)
     size = max(size, MIN_BLOCKS_PER_WORKER * worker_count())

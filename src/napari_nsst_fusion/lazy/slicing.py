@@ -12,8 +12,8 @@ from dask.base import tokenize
 from dask.task_spec import Task, TaskRef
 
 from ..device import Array
-from .chunks import chunk_edges, chunk_spans
-from .layers import BlockStep, Index, from_blocks, from_tasks
+from .chunks import BlockStep, Index, chunk_edges, chunk_spans
+from .layers import from_blocks, from_tasks
 from .regions import view
 
 #: A chunk's number along an axis, the index into it, and the length taken.
@@ -39,10 +39,8 @@ def lazy_slice(array: Array, index: Any) -> Array:
 
 def lazy_stack(arrays: Sequence[Array]) -> Array:
     """Stack arrays of one type and chunking along a new last axis."""
-    first, names = arrays[0], [array.name for array in arrays]
-    chunks = (*first.chunks, (1,) * len(arrays))
-    name = f'stacked-{tokenize(names)}'
-    return from_blocks(name, _stacking, arrays, chunks, first)
+    chunks = (*arrays[0].chunks, (1,) * len(arrays))
+    return from_blocks('stacked', _stacking, arrays, chunks, arrays[0])
 
 
 def _stacking(index: Index) -> BlockStep:

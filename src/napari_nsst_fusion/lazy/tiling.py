@@ -6,9 +6,11 @@ broadcast.
 
 from __future__ import annotations
 
+import operator
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,16 +19,21 @@ from ..device import Array, batch_pixels, require_gpu, to_host
 from ..errors import FusionError, FusionWarning, Keyword
 from .chunks import (
     MIN_BLOCK_PIXELS,
+    BlockStep,
     Box,
     Chunks,
+    Index,
+    Margins,
     Region,
+    Spans,
+    box_at,
     chunk_spans,
     cube_chunks,
+    reaching,
     working_chunks,
 )
 from .memory import as_dask, block_library, is_lazy
 from .slabs import Visit, visit_blocks
-from .sparse import Step, from_step
 
 #: A deeper stack is worth dask's threads, progress and cancelling.
 _MAX_IMMEDIATE_VALUES = 2**23
@@ -69,7 +76,7 @@ class Request:
         return replace(self, device='cpu')
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Blocks:
     """How some arrays are cut up, and the steps that work on the pieces.
 
@@ -85,6 +92,9 @@ class Blocks:
     immediate: bool
     uses_gpu: bool
     stays_on_gpu: bool
+    #: The request's, as (box, axis, start or stop), and the source of each.
+    boxes: np.ndarray
+    owners: Sequence[int]
 
     @classmethod
     def of(
@@ -120,18 +130,26 @@ class Blocks:
         immediate = (
             single
             and sum(array.size for array in arrays) <= _MAX_IMMEDIATE_VALUES
-            and not (request.lazy or any(map(is_lazy, arrays)))
+            and not (
+                request.lazy or request.boxes or any(map(is_lazy, arrays))
+            )
         )
-        fields = chunks, halos, request.lazy, immediate, gpu, stays
-        if request.boxes:
-            return _SparseBlocks(*fields, request.boxes, request.owners)
-        return cls(*fields)
+        return cls(
+            chunks,
+            halos,
+            request.lazy,
+            immediate,
+            gpu,
+            stays,
+            np.array(request.boxes),
+            request.owners or range(len(request.boxes)),
+        )
 
     @classmethod
     def whole(cls, shape: Sequence[int]) -> Blocks:
         """Return one block of `shape`, to be worked on at once on the CPU."""
         chunks = tuple((length,) for length in shape)
-        return cls(chunks, (0, 0), False, True, False, False)
+        return cls(chunks, (0, 0), False, True, False, False, np.empty(0), ())
 
     def measure(
         self,
@@ -141,23 +159,27 @@ class Blocks:
     ) -> Any:
         """Call `function` on (plane, y, x, channel) blocks and margins.
 
-        A request with boxes needs `owners`, the source behind each array.
+        A request with boxes needs `owners`, the source behind each array. The
+        function then gets only the arrays that reach the block, and is told
+        which are `present` unless all are. Its step cannot be combined.
         """
-        step = self._on_blocks(function)
         if self.immediate:
-            return step(*arrays, block_id=(0, 0, 0, 0))
-        return self._mapped(step, [self._with_halos(a) for a in arrays], 1)
+            return _on_planes(function, ((0, 0),) * len(self.halos), *arrays)
+        step = partial(self._measuring, function, owners or range(len(arrays)))
+        return self._layer(step, list(map(self._with_halos, arrays)))
 
     def combine(self, function: Callable[..., Any], *steps: Any) -> Any:
         if self.immediate:
             return function(*steps)
-        return self._mapped(function, steps, 1)
+        step = function, range(len(steps))
+        return self._layer(partial(_everywhere, step), steps)
 
     def assemble(self, step: Any, channels: int) -> Array:
-        """Return the float32 array that `step`'s blocks make up."""
+        """Return the float32 array of `step`'s blocks; NaN without sources."""
         if self.immediate:
-            return self._shaped(step)
-        return self._mapped(self._shaped, [step], channels)
+            return _shaped(len(self.chunks) + 1, self.stays_on_gpu, step)
+        assembling = partial(self._assembling, channels)
+        return self._layer(assembling, [step], channels)
 
     def results(
         self, step: Any, stage: str, slab_blocks: int
@@ -171,31 +193,58 @@ class Blocks:
         ):
             yield region[:-1], result
 
-    def _on_blocks(self, function: Callable[..., Any]) -> _Measure:
-        counts = tuple(map(len, self.chunks[-len(self.halos) :]))
-        return _Measure(function, self.halos, counts)
+    def _measuring(
+        self, function: Callable[..., Any], owners: Sequence[int], index: Index
+    ) -> BlockStep:
+        near = self._near(index) if self.owners else set(owners)
+        present = [n for n, owner in enumerate(owners) if owner in near]
+        if len(present) < len(owners):
+            function = partial(function, present=present)
+        count = len(self.halos)
+        margins = tuple(
+            (halo * (place > 0), halo * (place < len(sizes) - 1))
+            for halo, place, sizes in zip(
+                self.halos,
+                index[-count - 1 : -1],
+                self.chunks[-count:],
+                strict=True,
+            )
+        )
+        return partial(_on_planes, function, margins), present
 
-    @property
-    def _shaped(self) -> _Shaped:
-        return _Shaped(len(self.chunks) + 1, self.stays_on_gpu)
+    def _assembling(self, channels: int, index: Index) -> BlockStep:
+        if self.owners and not self._near(index):
+            shape = map(operator.getitem, self.chunks, index)
+            return partial(np.full, (*shape, channels), np.nan, 'f4'), []
+        return partial(_shaped, len(index), self.stays_on_gpu), [0]
 
-    def _mapped(
-        self, function: Any, inputs: Sequence[Array], channels: int
+    def _near(self, index: Index) -> set[int]:
+        """Return the sources that reach a block or its halo."""
+        box = box_at(self._spans, index[:-1])
+        return {self.owners[n] for n in reaching(self.boxes, box)}
+
+    @cached_property
+    def _spans(self) -> Spans:
+        halos = (*(0,) * len(self.chunks), *self.halos)[-len(self.chunks) :]
+        return list(map(chunk_spans, self.chunks, halos))
+
+    def _layer(
+        self,
+        step: Callable[[Index], BlockStep],
+        inputs: Sequence[Array],
+        channels: int = 1,
     ) -> Array:
-        from .layers import mapped
+        from .layers import from_blocks
 
         xp = require_gpu() if self.stays_on_gpu else np
         sizes = [
-            chunks if any(array.shape[axis] > 1 for array in inputs) else (1,)
-            for axis, chunks in enumerate(self.chunks)
+            parts if any(array.shape[axis] > 1 for array in inputs) else (1,)
+            for axis, parts in enumerate(self.chunks)
         ]
-        return mapped(
-            function,
-            inputs,
-            (*sizes, (channels,)),
-            xp.empty((0,) * (len(sizes) + 1), np.float32),
-            by_content=self.lazy,
-            with_index=isinstance(function, _Measure),
+        meta = xp.empty((0,) * (len(sizes) + 1), np.float32)
+        chunks = (*sizes, (channels,))
+        return from_blocks(
+            'fuse', step, inputs, chunks, meta, by_content=self.lazy
         )
 
     def _with_halos(self, array: Array) -> Array:
@@ -207,73 +256,18 @@ class Blocks:
         return as_dask(array, (*sizes, -1), halos=halos, by_content=self.lazy)
 
 
-@dataclass(frozen=True)
-class _SparseBlocks(Blocks):
-    """Blocks of arrays that are NaN outside their `boxes`.
-
-    `measure` tells its function which arrays are `present`, unless all are.
-    `combine` passes on a step that is left alone, and `assemble` gives NaN
-    where no source reaches.
-    """
-
-    #: Along the axes that have y and x last.
-    boxes: Sequence[Box] = ()
-    #: The source of each box; by default, they have one each.
-    owners: Sequence[int] = ()
-
-    def measure(
-        self,
-        function: Callable[..., Any],
-        arrays: Sequence[Array],
-        owners: Sequence[int] = (),
-    ) -> Any:
-        return Step(
-            self._on_blocks(function),
-            list(map(self._with_halos, arrays)),
-            [frozenset([owner]) for owner in owners],
-        )
-
-    def combine(self, function: Callable[..., Any], *steps: Any) -> Any:
-        owners = [frozenset().union(*step.owners) for step in steps]
-        return Step(function, steps, owners)
-
-    def assemble(self, step: Any, channels: int) -> Array:
-        halos = (*(0,) * len(self.chunks), *self.halos)[-len(self.chunks) :]
-        return from_step(
-            self.combine(self._shaped, step),
-            np.array(self.boxes),
-            self.owners or range(len(self.boxes)),
-            list(map(chunk_spans, self.chunks, halos)),
-            (*self.chunks, (channels,)),
-        )
+def _on_planes(
+    function: Callable[..., Any], margins: Margins, *blocks: Array
+) -> Any:
+    stacks = [to_host(b).reshape(-1, *b.shape[-3:]) for b in blocks]
+    return function(stacks, margins)
 
 
-@dataclass(frozen=True)
-class _Measure:
-    function: Callable[..., Any]
-    halos: tuple[int, ...]
-    counts: tuple[int, ...]
-
-    def __call__(
-        self, *blocks: Array, block_id: Any = None, **keywords: Any
-    ) -> Any:
-        indices = block_id[-len(self.halos) - 1 : -1]
-        margins = tuple(
-            (halo * (index > 0), halo * (index < count - 1))
-            for halo, index, count in zip(
-                self.halos, indices, self.counts, strict=True
-            )
-        )
-        stacks = [to_host(b).reshape(-1, *b.shape[-3:]) for b in blocks]
-        return self.function(stacks, margins, **keywords)
+def _everywhere(step: BlockStep, _: Index) -> BlockStep:
+    return step
 
 
-@dataclass(frozen=True)
-class _Shaped:
-    ndim: int
-    stays_on_gpu: bool
-
-    def __call__(self, planes: Array) -> Array:
-        planes = require_gpu().asarray(planes) if self.stays_on_gpu else planes
-        # Only the last of the leading axes holds more than one plane.
-        return planes.reshape((*(1,) * self.ndim, *planes.shape)[-self.ndim :])
+def _shaped(ndim: int, stays_on_gpu: bool, planes: Array) -> Array:
+    planes = require_gpu().asarray(planes) if stays_on_gpu else planes
+    # Only the last of the leading axes holds more than one plane.
+    return planes.reshape((*(1,) * ndim, *planes.shape)[-ndim:])

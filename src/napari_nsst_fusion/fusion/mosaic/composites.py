@@ -10,9 +10,15 @@ import numpy as np
 from ...geometry.alignment import Layout
 from ...geometry.extents import box_on
 from ...image import Array, SpatialImage
-from ...lazy.chunks import Box, Spans, box_at, chunk_spans, working_chunks
+from ...lazy.chunks import (
+    Box,
+    Spans,
+    box_at,
+    chunk_spans,
+    reaching,
+    working_chunks,
+)
 from ...lazy.memory import as_dask, sliced
-from ...lazy.sparse import reaching
 
 #: Makes one block of those that several tiles have there.
 Merge = Callable[..., np.ndarray]
@@ -64,17 +70,13 @@ def topmost(top: np.ndarray, *below: np.ndarray) -> np.ndarray:
 def _laid(
     arrays: Sequence[Array], boxes: np.ndarray, merge: Merge = topmost
 ) -> Array:
-    from dask.base import tokenize
-
     from ...lazy.layers import from_blocks
 
     *shape, channels = arrays[0].shape
     chunks = (*working_chunks(tuple(shape)), (channels,))
     tiles = [as_dask(array, chunks, by_content=True) for array in arrays]
-    names = [tile.name for tile in tiles]
     step = partial(_step, merge, boxes, list(map(chunk_spans, chunks[:-1])))
-    name, meta = f'composite-{tokenize(names, merge)}', np.empty(0, np.float32)
-    return from_blocks(name, step, tiles, chunks, meta)
+    return from_blocks('composite', step, tiles, chunks, np.empty(0, 'f4'))
 
 
 def _step(

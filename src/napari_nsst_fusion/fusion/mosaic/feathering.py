@@ -23,13 +23,13 @@ from ...lazy.chunks import (
     chunk_spans,
     chunks_of,
     overlap,
+    reaching,
     slices_of,
     within,
     working_chunks,
 )
 from ...lazy.execution import is_lazy
 from ...lazy.memory import as_dask, in_spans
-from ...lazy.sparse import reaching
 from .sheets import Sheets
 
 #: Coarse brightness is the mean over this many pixels to each side.
@@ -61,8 +61,6 @@ class Feathering:
         A block with its halo comes straight from the tiles that reach it, so
         none waits in memory for its neighbours.
         """
-        from dask.base import tokenize
-
         from ...lazy.layers import from_blocks, with_own_tiles
 
         layout, boxes = alignment.layout, alignment.boxes
@@ -89,19 +87,10 @@ class Feathering:
 
         def sheet(number: int, spans: Spans) -> Array:
             inputs = pieces(outer := _widened(spans, shape))
-            names = [piece.name for piece in inputs]
             on_sheet = np.equal(sheets.owners, number)
             known = tiles, np.array(boxes), on_sheet, spans, outer
-            token = tokenize(
-                self, names, on_sheet, spans, layout.working.affine
-            )
-            return from_blocks(
-                f'feather-{token}',
-                partial(self._step, *known),
-                inputs,
-                chunks_of(spans),
-                np.empty(0, np.float32),
-            )
+            step, meta = partial(self._step, *known), np.empty(0, np.float32)
+            return from_blocks('feather', step, inputs, chunks_of(spans), meta)
 
         chunks = (*working_chunks(shape), parts[0].shape[-1:])
         spans = list(map(chunk_spans, chunks))

@@ -16,7 +16,15 @@ import numpy as np
 
 from ...geometry.extents import overlapping_pairs
 from ...image import Array
-from ...lazy.chunks import Box, box_at, chunk_spans, overlap, slices_of, within
+from ...lazy.chunks import (
+    Box,
+    box_at,
+    chunk_spans,
+    overlap,
+    reaching,
+    slices_of,
+    within,
+)
 from ...methods import Method
 
 
@@ -56,14 +64,10 @@ class Sheets:
 
     def tile_numbers(self, labels: Array) -> Array:
         """Turn a lazy map of sheets, counted from 1, into one of tiles."""
-        from ...lazy.layers import mapped
-
         spans = list(map(chunk_spans, labels.chunks[:-1]))
         boxes = np.array(self.boxes)
         renumber = partial(_renumbered, boxes, self.owners, spans)
-        return mapped(
-            renumber, [labels], labels.chunks, labels, with_index=True
-        )
+        return labels.map_blocks(renumber, dtype=labels.dtype)
 
 
 def _renumbered(
@@ -73,8 +77,6 @@ def _renumbered(
     labels: np.ndarray,
     block_id: Any,
 ) -> np.ndarray:
-    from ...lazy.sparse import reaching
-
     block = box_at(spans, block_id[:-1])[-boxes.shape[1] :]
     numbers = np.zeros_like(labels)
     for tile in reaching(boxes, block):

@@ -38,9 +38,8 @@ class Byproduct:
         """Blocks that a resumed run passed over are computed afresh."""
         from ...lazy.layers import from_blocks
 
-        other, name = self._other, f'kept-{self._other.name}'
-        step = partial(_loading, self._folder)
-        return from_blocks(name, step, [other], other.chunks, other)
+        other, step = self._other, partial(_loading, self._folder)
+        return from_blocks('kept', step, [other], other.chunks, other)
 
 
 @contextmanager

@@ -109,7 +109,8 @@ class Focus(Method):
             return blocks.combine(partial(_on_copy, merged), first, second)
 
         size = _leaf_size(arrays, blocks)
-        if size >= len(arrays):
+        # A block of a mosaic meets only a few of the sources.
+        if size >= len(arrays) or request.boxes:
             picture = project(self.sources, last=True)
         else:
             whole = _in_tree(self.sources, size, project, merge)
