@@ -134,6 +134,12 @@ def _transform(value: Any) -> Matrix:
     return value if isinstance(value, Warp) else _matrix(value)
 
 
+def _mask(value: Any) -> Any:
+    from .spatial.masks import Mask
+
+    return Mask.of(value)
+
+
 def _start(value: Any) -> Matrix | str:
     if not isinstance(value, str):
         return _matrix(value)
@@ -206,7 +212,7 @@ class Option:
     """What the dock, the command line and the docs need to offer an option.
 
     `kind` is 'choice', 'flag', 'text', 'integer', 'integers', 'axis', 'axes',
-    or 'per source'.
+    'mask' or 'per source'.
     """
 
     kind: str
@@ -413,6 +419,20 @@ class OptionTable:
         'source',
         _each(_start),
     )
+    moves_with: tuple[int | None, ...] | None = _per_source(
+        'For each source, the one whose transform it takes, counted from 0; '
+        'its own number registers it alone. By default scans from one frame '
+        'of reference move as one, and so do a PET and a CT that already fit.',
+        "a source's number, or None, for each source",
+        _each(_integer),
+    )
+    registration_region: Any = _other(
+        'mask',
+        'A mask on the reference, within which the fit is judged.',
+        "a mask of up to 2^30 voxels: an image in the reference's world, or "
+        'an array of its spatial shape',
+        _mask,
+    )
     suv: bool = _switch(
         'Convert each PET to body-weight SUV by its DICOM header, so that one '
         'range serves every patient. Its limits are then in SUV.'
@@ -437,6 +457,7 @@ COMMON_OPTIONS = {
     *('preset', 'method', 'limits', 'plane_axes', 'three_plane'),
     *('stack_axis', 'stack_range', 'reference', 'registration', 'transforms'),
     *('channel_axis', 'grid', 'starts', 'suv', *CONSENTS),
+    *('moves_with', 'registration_region'),
 }
 _Documented = TypeVar('_Documented')
 

@@ -29,11 +29,13 @@ from .registry import METHODS
 #: Later versions added options. `_upgraded` sets what earlier ones did.
 FORMAT_VERSION = 3
 _DEFAULTS = {name: option.default for name, option in OPTIONS.items()}
+#: Another value for one of these asks for a new fit.
+_FITTING = ('registration', 'moves_with', 'registration_region')
 #: What takes long to find, and what it depends on besides the stack's slices.
 _REUSABLE = {
     'limits': ('method', 'suv', 'roles', 'auto_curves'),
     'roles': ('method', 'suv', 'roles'),
-    'transforms': ('registration', 'reference', 'transforms', 'starts'),
+    'transforms': (*_FITTING, 'reference', 'transforms', 'starts'),
 }
 
 
@@ -77,12 +79,18 @@ class Recipe(OptionTable):
         given, wishes = _checked({'preset': preset, **options}), wishes or {}
         preset = given.get('preset', wishes.get('preset', 'multimodal'))
         changed = {*options}
+        is_refitted = any(
+            given.get(name, 'none') not in ('none', wishes.get(name))
+            for name in _FITTING
+        )
         if preset != wishes.get('preset', preset):
             changed |= {*PRESETS[preset], *PRESETS['multimodal']}
         kept = {name: wishes[name] for name in wishes.keys() - changed}
         wishes = {'preset': preset} | PRESETS[preset] | kept | given
         wishes = METHOD_DEFAULTS.get(wishes['method'], {}) | wishes
         found = (found or Found()).without(changed)
+        if is_refitted:
+            found = found.without({'transforms'})
         # A curve is found along with its limits, and only where it is wanted.
         if 'curves' in found.values and not (
             wishes.get('auto_curves') and 'limits' in found.values
@@ -102,7 +110,8 @@ class Recipe(OptionTable):
 
     def _tells_sources_apart(self, name: str) -> bool:
         if isinstance(value := getattr(self, name), tuple):
-            return len(set(value)) > 1
+            # A whole number names a source, wherever it stands.
+            return len(set(value)) > 1 or isinstance(value[0], int)
         return value is not None
 
     def __eq__(self, other: object) -> bool:
@@ -210,7 +219,7 @@ class Recipe(OptionTable):
         wishes = {
             name: value
             for name, value in self.wishes.items()
-            if not OPTIONS[name].per_source or any(value)
+            if not OPTIONS[name].per_source or set(value) != {None}
         }
         return Recipe(wishes=wishes, found=Found({}, self.made_for))
 

@@ -91,6 +91,10 @@ REGISTRATIONS = {
         'geometry.registration.linear:AFFINE',
         'lets them scale and shear as well',
     ),
+    'deformable': Entry(
+        'geometry.registration.deformable',
+        'follows rigid with a smooth warp, for anatomy in another pose',
+    ),
     'scale-shift': Entry(
         'geometry.registration.frames:SCALE_SHIFT',
         'aligns a focus stack whose frames shift and zoom',

@@ -86,8 +86,10 @@ def test_a_region_says_which_of_two_parts_is_fitted():
     assert (
         miss(nf.register(moving, fixed, region=other), np.eye(4), fixed) < 0.5
     )
-    with pytest.raises(nf.FusionError, match='within the region, is blank'):
+    with pytest.raises(nf.FusionError, match='The region is empty'):
         nf.register(moving, fixed, region=0 * region)
+    with pytest.raises(nf.FusionError, match='within the region, is blank'):
+        nf.register(moving, fixed, region=np.indices(PLANE).sum(axis=0) < 9)
     with pytest.raises(nf.FusionError, match='The region has shape'):
         nf.register(moving, fixed, region=region.T)
 
@@ -191,7 +193,7 @@ def test_an_fsl_matrix_counts_from_the_corner_on_the_right(
     np.testing.assert_allclose(
         matrix @ affine @ (voxel, 1, 0, 1), (0, 0, 0, 1), atol=1e-9
     )
-    nf.write_transform(tmp_path / 'b.mat', matrix, fsl=True, **images)
+    nf.write_transform(tmp_path / 'b.fsl.mat', matrix, **images)
     np.testing.assert_allclose(
-        np.loadtxt(tmp_path / 'b.mat'), flirt, atol=1e-9
+        np.loadtxt(tmp_path / 'b.fsl.mat'), flirt, atol=1e-9
     )

@@ -12,6 +12,7 @@ from .. import io
 from ..errors import FusionError
 from ..fusion.result import FusionResult
 from ..fusion.stacks import are_tiles
+from ..geometry.transform_files import check_name, write_transform
 from ..image import SpatialImage
 from ..methods import method_for
 from ..metrics import table
@@ -31,7 +32,7 @@ def run(args: Namespace) -> None:
         images = _tiles_in(args, recipe) or read_sources(args)
         result = fuse_to_file(
             images,
-            with_transforms(recipe, args.transforms or ()),
+            with_transforms(recipe, args.transforms or (), images),
             args.output,
             source_map=args.source_map,
             height_map=args.height_map,
@@ -82,8 +83,6 @@ def _check_outputs(args: Namespace, recipe: Recipe) -> None:
         check_plain_file(path, overwrite=args.overwrite)
     if not transforms:
         return
-    from ..geometry.transform_files import SUFFIXES
-
     given = args.transforms or recipe.transforms or ()
     if recipe.registration == 'none' and not any(given):
         raise FusionError(
@@ -92,24 +91,21 @@ def _check_outputs(args: Namespace, recipe: Recipe) -> None:
     if len(args.sources) > 1:
         per_source(args.save_transforms, args.sources, '--save-transforms')
     for path in transforms:
-        if Path(path).suffix.lower() not in SUFFIXES:
-            raise FusionError(
-                f'{path} is no name for an ITK transform; end it with one of '
-                f'{" ".join(SUFFIXES)}.'
-            )
+        check_name(Path(path), bends=recipe.registration == 'deformable')
 
 
 def _save_transforms(
     paths: list[str | None], result: FusionResult, overwrite: bool
 ) -> None:
-    from ..geometry import write_transform
-
-    matrices = result.recipe.transforms or ()
-    paths = per_source(paths, matrices, '--save-transforms')
-    for path, matrix in zip(paths, matrices, strict=True):
+    transforms, images = result.recipe.transforms or (), result.inputs
+    paths = per_source(paths, transforms, '--save-transforms')
+    write = partial(
+        write_transform, reference=images[result.recipe.reference or 0]
+    )
+    for path, transform, image in zip(paths, transforms, images, strict=True):
         if path is not None:
             with io.atomic.replacing(path, overwrite=overwrite) as temporary:
-                write_transform(temporary, matrix or np.eye(4))
+                write(temporary, transform or np.eye(4), image=image)
 
 
 def _say_choices(sources: list[str], result: FusionResult) -> None:

@@ -63,6 +63,10 @@ def recipe_from(args: Namespace) -> Recipe:
         given['transforms'] = None
     if 'starts' in given:
         given['starts'] = list(map(_start, given['starts']))
+    if path := given.get('registration_region'):
+        from ..io import read
+
+        given['registration_region'] = None if path in UNSET else read(path)
     if given.get('colormap') in UNSET:
         given['colormap'] = None
     if args.recipe is not None:
@@ -75,7 +79,8 @@ def recipe_inputs(args: Namespace) -> list[str]:
     starts = [
         word for word in args.starts or () if word and Path(word).is_file()
     ]
-    return list(filter(None, (args.recipe, *(args.transforms or ()), *starts)))
+    files = args.recipe, args.registration_region, *(args.transforms or ())
+    return list(filter(None, (*files, *starts)))
 
 
 def read_sources(args: Namespace) -> list[SpatialImage]:
@@ -166,6 +171,8 @@ def _argument(name: str, option: Option) -> dict[str, Any]:
         'integers': {'type': word(int), 'nargs': '+', 'metavar': 'N'},
         'axis': {'type': axis, 'metavar': 'AXIS'},
         'axes': {'type': axis, 'nargs': 2, 'metavar': 'AXIS'},
+        'mask': {'metavar': 'FILE'},
+        'moves_with': each('N', word(int)),
         'limits': each('LIMIT', word(float)),
         # Here auto asks for something, and only none leaves a source alone.
         'tints': each('COLOUR', str)
@@ -191,8 +198,8 @@ def _help(name: str, option: Option) -> str:
         'roles': f'{option.help} Give {" or ".join(option.choices)}.',
         'curves': f'{option.help} Give VALUE,LEVEL,VALUE,LEVEL, in brackets '
         'if it starts with a minus sign.',
-        'transforms': 'For each source, an ITK transform file that resamples '
-        'it onto the reference, or none.',
+        'transforms': 'For each source, an ITK or FSL transform file or a '
+        'displacement field that resamples it onto the reference, or none.',
         'starts': f'{option.help} Give such an angle, an ITK transform file, '
         'or none.',
     }.get(name, option.help)

@@ -108,7 +108,8 @@ def _fuse(parser: ArgumentParser) -> None:
         type=or_unset(),
         metavar='FILE',
         help="Also save each source's registration as an ITK transform "
-        '(.tfm, .txt, .mat or .h5); none skips a source.',
+        '(.tfm, .txt, .mat or .h5), a displacement field (.nii.gz, .nrrd or '
+        '.mha) or an FSL matrix (.fsl.mat); none skips a source.',
     )
     parser.add_argument(
         '--scores',

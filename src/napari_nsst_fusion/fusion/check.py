@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from ..geometry.alignment import Layout
-from ..geometry.groups import leaders
 from ..geometry.registration import is_checked
 from ..geometry.registration.checking import AlignmentCheck, check_alignment
 from ..spatial.warps import linear_part
@@ -36,16 +35,15 @@ def checked(result: FusionResult, plan: Plan) -> FusionResult:
 def _checks(layout: Layout) -> list[AlignmentCheck]:
     """Judge scans that moved as one by their leader, and against it."""
     images, transforms = layout.images, layout.transforms
-    count, reference = len(images), layout.reference
-    following = [*range(count)]
-    if layout.registration != 'none':
-        matrices = list(map(linear_part, transforms))
-        following = [
-            leader if np.allclose(matrices[n], matrices[leader]) else n
-            for n, leader in enumerate(leaders(images))
-        ]
-    base = following[reference]
-    checks = check_alignment(images, reference=base, transforms=transforms)
+    matrices = list(map(linear_part, transforms))
+    following = [
+        leader if np.allclose(matrices[n], matrices[leader]) else n
+        for n, leader in enumerate(layout.leaders or range(len(images)))
+    ]
+    base = following[layout.reference]
+    checks = check_alignment(
+        images, reference=base, transforms=transforms, region=layout.region
+    )
     for index, leader in enumerate(following):
         if leader not in (index, base):
             name = checks[index].name

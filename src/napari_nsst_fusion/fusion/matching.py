@@ -155,7 +155,8 @@ def reordered(
     def moved(old: Any) -> Any:
         if isinstance(old, int):
             return slots.index(old % count)
-        return [old[slot] for slot in slots] if len(old) == count else old
+        each = [old[slot] for slot in slots] if len(old) == count else old
+        return [moved(v) if isinstance(v, int) else v for v in each]
 
     for name in names:
         recipe = recipe.converted(name, moved)

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..errors import FusionError, Keyword
 from ..geometry.alignment import Layout, lay_out
+from ..geometry.registration import is_checked
 from ..image import SpatialImage
 from ..io.photographs import turned_like
 from ..methods import Method, method_for
@@ -60,19 +61,16 @@ def outline_of(sources: Sequence[SpatialImage], recipe: Recipe) -> Outline:
     method.check([source.data.dtype for source in sources])
     if recipe.stack_axis is None and not recipe.accept_patients:
         check_patients(sources)
-    if any(recipe.starts or ()) and recipe.registration == 'none':
-        raise FusionError(
-            Keyword('starts'),
-            ' are only where a registration begins; add ',
-            Keyword('registration', 'rigid'),
-            '.',
-        )
+    _check_registration(recipe)
     layout = lay_out(
         sources,
         reference=recipe.reference,
         plane_axes=recipe.plane_axes,
         transforms=recipe.transforms,
         registration=recipe.registration or 'none',
+        starts=recipe.starts or (),
+        moves_with=recipe.moves_with or (),
+        region=recipe.registration_region,
         coplanar=method.fuses_stacks or recipe.stack_axis is not None,
     )
     layout = with_extent(layout, method)
@@ -82,3 +80,26 @@ def outline_of(sources: Sequence[SpatialImage], recipe: Recipe) -> Outline:
             ' needs volumes, not single planes; leave it off.',
         )
     return Outline(method, sources, layout)
+
+
+def _check_registration(recipe: Recipe) -> None:
+    """Refuse the options that guide a registration, where they cannot."""
+    rigid = Keyword('registration', 'rigid')
+    has_leaders = {*(recipe.moves_with or ())} - {None}
+    if recipe.registration == 'none':
+        if any(recipe.starts or ()):
+            cause = ' are only where a registration begins; add '
+            raise FusionError(Keyword('starts'), cause, rigid, '.')
+        if has_leaders and not any(recipe.transforms or ()):
+            cause = ' has no transform to pass on; add '
+            raise FusionError(Keyword('moves_with'), cause, rigid, '.')
+    elif (has_leaders or recipe.registration_region) and not is_checked(
+        recipe.registration or 'none'
+    ):
+        raise FusionError(
+            Keyword('moves_with' if has_leaders else 'registration_region'),
+            f' does not apply to {recipe.registration}, which aligns whole '
+            'frames in turn; leave it out, or use ',
+            rigid,
+            '.',
+        )

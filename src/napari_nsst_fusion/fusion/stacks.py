@@ -177,7 +177,9 @@ def is_tile_scan(images: Sequence[Any], recipe: Recipe) -> bool:
 
 def stack_recipe(recipe: Recipe) -> Recipe:
     """Return the part of a recipe that projects each tile."""
-    of_mosaic = dict.fromkeys((*BY_SOURCE, 'grid', 'plane_axes'))
+    of_mosaic = dict.fromkeys(
+        (*BY_SOURCE, 'grid', 'plane_axes', 'registration_region')
+    )
     return recipe.replace(
         registration='none', match_exposure=False, **of_mosaic
     )

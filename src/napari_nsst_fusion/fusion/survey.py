@@ -9,7 +9,6 @@ import numpy as np
 
 from ..errors import FusionError, FusionWarning
 from ..geometry.alignment import Alignment, align
-from ..geometry.registration.starts import register_from
 from ..image import SpatialImage
 from ..methods.base import Method, Sample, Source
 from ..methods.colour import luma
@@ -93,16 +92,6 @@ def _aligned(start: Outline) -> tuple[Alignment, Joins]:
     """Register, put the sources on the grid, and even out their brightness."""
     method, layout, recipe = start.method, start.layout, start.method.recipe
     check_channels(image.length('s') for image in layout.images)
-    if recipe.starts and any(recipe.starts):
-        refined = register_from(
-            recipe.starts,
-            layout.images,
-            layout.reference,
-            layout.transforms,
-            method=layout.registration,
-            labels=layout.labels,
-        )
-        layout = replace(layout, transforms=refined)
     alignment = align(
         layout,
         accept_frames=recipe.accept_frames,

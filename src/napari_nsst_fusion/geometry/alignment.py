@@ -17,8 +17,10 @@ from ..errors import FusionError, Keyword
 from ..image import UNSTATED_Z_STEP, Array, Grid, SpatialImage
 from ..lazy.chunks import Box, slices_of
 from ..lazy.memory import sliced
+from ..spatial.masks import Mask
 from .extents import TIE, box_on, cut_off, grid_of_box, index_map, union_grid
 from .grid_map import match_grids
+from .groups import chosen_leaders, leaders
 from .orientation import (
     FRAME_AXES,
     Orientation,
@@ -32,7 +34,7 @@ from .placement import (
     same_voxels,
     source_labels,
 )
-from .registration import register_all
+from .registration import is_checked, register_all
 from .resampling import resampled_data
 from .transforms import converted, world_between
 
@@ -65,6 +67,12 @@ class Layout:
     #: Whether the grid holds every source, and is as fine as any of them.
     is_union: bool = False
     is_finest: bool = False
+    #: What guides a registration, as in a recipe.
+    starts: Sequence[Any] = ()
+    moves_with: Sequence[int | None] = ()
+    region: SpatialImage | None = None
+    #: Once scans are registered, the source whose transform each has taken.
+    leaders: Sequence[int] = ()
 
     def united(self, *, finest: bool, plane_axes: Any) -> Layout:
         """Return the layout on a grid that holds every source."""
@@ -229,6 +237,9 @@ def lay_out(
     plane_axes: Sequence[int | str] | None = None,
     transforms: Sequence[Any] | None = None,
     registration: str = 'none',
+    starts: Sequence[Any] = (),
+    moves_with: Sequence[int | None] = (),
+    region: Mask | None = None,
     coplanar: bool = False,
     labels: Sequence[str] = (),
 ) -> Layout:
@@ -237,6 +248,11 @@ def lay_out(
     With `coplanar`, planes at different depths are laid on each other.
     """
     transforms = transforms or [None] * len(images)
+    if moves_with:
+        transforms = [
+            transforms[leader if transforms[n] is None else n]
+            for n, leader in enumerate(chosen_leaders(moves_with))
+        ]
     labels = labels or source_labels(images)
     moved = [registration != 'none' or t is not None for t in transforms]
     images = in_one_world(images, moved, labels)
@@ -249,7 +265,9 @@ def lay_out(
     if coplanar:
         images = at_one_depth(images, images[index])
     placed = _placed(images[index], _shared_frames(images, labels), plane_axes)
-    return Layout(images, labels, transforms, registration, index, **placed)
+    layout = Layout(images, labels, transforms, registration, index, **placed)
+    mask = region and region.on(images[index])
+    return replace(layout, starts=starts, moves_with=moves_with, region=mask)
 
 
 def align(
@@ -257,7 +275,7 @@ def align(
 ) -> Alignment:
     """Register the sources if asked, and bring them onto the grid lazily."""
     images, labels, reference = layout.images, layout.labels, layout.reference
-    if not accept_frames:
+    if not (accept_frames or any(layout.starts)):
         # Registration would not find the half turn between the two.
         free = [i for i, t in enumerate(layout.transforms) if t is None]
         check_spaces(
@@ -268,6 +286,9 @@ def align(
         )
         _check_z_steps([images[i] for i in free], [labels[i] for i in free])
     failed: list[int] = []
+    if is_checked(layout.registration):
+        found = leaders(images, layout.moves_with, layout.starts)
+        layout = replace(layout, leaders=found)
     if layout.registration != 'none':
         transforms = register_all(
             images,
@@ -276,6 +297,9 @@ def align(
             method=layout.registration,
             labels=labels,
             on_failure=None if must_register else failed.append,
+            region=layout.region,
+            leaders=layout.leaders,
+            starts=layout.starts,
         )
         layout = layout.moved(transforms)
     unmoved = [i for i, t in enumerate(layout.transforms) if t is None]

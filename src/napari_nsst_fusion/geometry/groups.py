@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from ..errors import FusionError, Keyword
 from ..image import SpatialImage
@@ -13,27 +14,41 @@ from .registration.pyramid import voxel_size
 
 
 def leaders(
-    images: Sequence[SpatialImage], moves_with: Sequence[int | None] = ()
+    images: Sequence[SpatialImage],
+    moves_with: Sequence[int | None] = (),
+    starts: Sequence[Any] = (),
 ) -> list[int]:
     """Return, for each image, the one whose transform it takes.
 
     Unless `moves_with` says, that is the sharpest anatomy in its DICOM frame
     of reference, or for a PET or SPECT a CT that it already fits.
     """
-    count = len(images)
-    given = list(moves_with) or [None] * count
-    found = [
-        _partner(images, index) if chosen is None else chosen
-        for index, chosen in enumerate(given)
-    ]
-    if all(0 <= leader < count for leader in found):
-        ends = found
-        for _ in range(count):
-            ends = [found[leader] for leader in ends]
-        if all(found[end] == end for end in ends):
+    unset = [None] * len(images)
+    given, starts = moves_with or unset, starts or unset
+    chosen = chosen_leaders(given)
+
+    def partner(index: int) -> int:
+        other = _partner(images, index)
+        # A start of its own frees a source from a partner that has none.
+        is_free = starts[index] is not None and starts[other] is None
+        return index if is_free else chosen[other]
+
+    return chosen_leaders(
+        [partner(n) if one is None else one for n, one in enumerate(given)]
+    )
+
+
+def chosen_leaders(moves_with: Sequence[int | None]) -> list[int]:
+    """Follow each source's entry to one that moves by itself."""
+    count = len(moves_with)
+    ends = links = [n if to is None else to for n, to in enumerate(moves_with)]
+    if all(0 <= leader < count for leader in links):
+        for _ in range(count.bit_length()):
+            ends = [ends[leader] for leader in ends]
+        if all(links[end] == end for end in ends):
             return ends
     raise FusionError(
-        Keyword('moves_with', tuple(given)),
+        Keyword('moves_with', tuple(moves_with)),
         f' must name sources from 0 to {count - 1}, and not in a circle.',
     )
 

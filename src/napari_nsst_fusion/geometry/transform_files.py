@@ -25,6 +25,8 @@ from .displacement_fields import field_of, itk_grid, warp_of
 from .transforms import ITK_WORLD, USUAL_WORLD, converted, in_world
 
 SUFFIXES = ('.tfm', '.txt', '.mat', '.h5')
+#: ITK and FSL both use .mat, and a file to write has only its name to tell.
+FSL_SUFFIX = '.fsl.mat'
 FIELD_SUFFIXES = ('.nii', '.nii.gz', '.nrrd', '.mha')
 #: ITK reads past the end of a shorter list for these.
 _PARAMETER_COUNTS = {
@@ -166,15 +168,15 @@ def write_transform(
     units: str | None = None,
     reference: SpatialImage | None = None,
     image: SpatialImage | None = None,
-    fsl: bool = False,
 ) -> None:
     """Save a transform so that `read_transform` returns it, atomically.
 
     Parameters
     ----------
     path : path
-        A .tfm, .txt, .mat or .h5 file for a matrix; a .nii, .nii.gz, .nrrd or
-        .mha file for a displacement field.
+        A .tfm, .txt, .mat or .h5 file for an ITK matrix; a .nii, .nii.gz,
+        .nrrd or .mha file for a displacement field; or a .fsl.mat file for a
+        matrix of FSL's flirt.
     matrix : (4, 4) array or Warp
         From the reference's world to the other image's.
     space : {'RAS', 'picture'}, optional
@@ -182,9 +184,8 @@ def write_transform(
         Those of the images. A matrix from a result's recipe, `register` or
         `read_transform` knows both; for any other they are RAS and mm.
     reference, image : SpatialImage, optional
-        The fixed and the moving image. A field lies on the grid of the first.
-    fsl : bool, optional
-        Write a matrix for FSL's flirt instead, which needs both images.
+        The fixed and the moving image. A field lies on the grid of the first,
+        and an FSL matrix needs both.
 
     Examples
     --------
@@ -196,20 +197,15 @@ def write_transform(
     suffix = _suffix(path)
     world = _overridden(getattr(matrix, 'world', USUAL_WORLD), space, units)
     lps = converted(in_world(matrix, world), ITK_WORLD)
-    is_field = suffix in FIELD_SUFFIXES and not fsl
-    if isinstance(lps, Warp) and not is_field:
-        raise FusionError(
-            f'{path} cannot hold a warp; save it as a displacement field, '
-            f'whose name ends in one of {" ".join(FIELD_SUFFIXES)}.'
-        )
+    check_name(path, bends=isinstance(lps, Warp))
     try:
         with _path_for_itk(suffix) as plain:
-            if fsl:
+            if path.name.lower().endswith(FSL_SUFFIX):
                 fixed, moving = _fsl_spaces(path, reference, image)
                 np.savetxt(
                     plain, np.linalg.solve(lps @ fixed, moving), '%.10f'
                 )
-            elif not is_field:
+            elif suffix not in FIELD_SUFFIXES:
                 numbers = lps[:3, :3].ravel().tolist(), lps[:3, 3].tolist()
                 sitk.WriteTransform(sitk.AffineTransform(*numbers), str(plain))
             elif reference is not None:
@@ -226,6 +222,15 @@ def write_transform(
             f'Cannot write {path}; check the folder, its free space and its '
             'permissions, and that no other program has the file open.'
         ) from None
+
+
+def check_name(path: Path, *, bends: bool) -> None:
+    """Refuse a name that is not for a transform, or not for one that bends."""
+    if _suffix(path) not in FIELD_SUFFIXES and bends:
+        raise FusionError(
+            f'{path} cannot hold a warp; save it as a displacement field, '
+            f'whose name ends in one of {" ".join(FIELD_SUFFIXES)}.'
+        )
 
 
 def as_matrix(transform: Any) -> np.ndarray:
@@ -300,6 +305,6 @@ def _suffix(path: Path) -> str:
     for suffix in filter(path.name.lower().endswith, known):
         return suffix
     raise FusionError(
-        f'{path} is not named as an ITK transform; end its name with one of '
+        f'{path} is no name for an ITK transform; end it with one of '
         f'{" ".join(known)}.'
     )

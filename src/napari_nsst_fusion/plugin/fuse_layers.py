@@ -11,7 +11,7 @@ from ..errors import FusionError
 from ..fusion.inputs import make_recipe
 from ..lazy.execution import execution
 from ..recipe import Recipe
-from .layers.conversion import FUSION_KEY, snapshots
+from .layers.conversion import FUSION_KEY, layers_to_images, snapshots
 from .layers.job import Job
 from .layers.results import add_layers, fused_layers
 
@@ -61,12 +61,13 @@ def fuse_layers(
     preset, recipe, device, workers, scheduler, **options
         As for `fuse_images`. Axes are numbered as in the file that a layer
         was read from, so a recipe means the same here as anywhere else.
+        `registration_region` may be a Labels layer.
 
     Returns
     -------
     list of napari layers
-        The fused one, or one for each channel layer; then any maps,
-        then any aligned sources.
+        The fused one, or one for each channel layer; then any maps, those of
+        how a warp changes volumes among them; then any aligned sources.
 
     Examples
     --------
@@ -76,7 +77,7 @@ def fuse_layers(
     >>> fuse_layers([Image(a, name='a'), Image(b, name='b')])[0].name
     'a + b'
     """
-    from napari.layers import Image, Layer
+    from napari.layers import Image, Labels, Layer
 
     layers = [layers] if isinstance(layers, Layer) else list(layers)
     # A plugin's widget gets its layers wrapped in proxies.
@@ -88,6 +89,10 @@ def fuse_layers(
             'use fuse() for arrays.'
         )
     sources = tuple(snapshots(layers))
+    if isinstance(region := options.get('registration_region'), Labels):
+        _, options['registration_region'] = layers_to_images(
+            [layers[0], region]
+        )
     foreign = {s.foreign_path for s in sources if s.foreign_path}
     job = Job(
         sources,

@@ -13,6 +13,8 @@ from .. import io
 from ..errors import FusionError
 from ..fusion.fuse import fuse_sources
 from ..fusion.result import FusionResult
+from ..geometry import read_transform
+from ..geometry.alignment import reference_index
 from ..image import SpatialImage
 from ..io.storage.byproduct import keeping
 from ..io.values import storable
@@ -95,14 +97,25 @@ def is_resumable(path: PathName) -> bool:
 
 
 def with_transforms(
-    recipe: Recipe, paths: Sequence[PathName | None]
+    recipe: Recipe,
+    paths: Sequence[PathName | None],
+    images: Sequence[SpatialImage] = (),
 ) -> Recipe:
-    """Give a recipe the ITK transform of each source that has a file."""
+    """Give a recipe the transform of each source that has a file.
+
+    An FSL matrix and an ITK spline mean something only with their `images`.
+    """
     if not any(paths):
         return recipe
-    from ..geometry import read_transform
-
-    return recipe.replace(transforms=[p and read_transform(p) for p in paths])
+    reference, each = None, [None] * len(paths)
+    if len(images) == len(paths):
+        index = reference_index(images, recipe.reference, paths)
+        reference, each = images[index], images
+    transforms = [
+        path and read_transform(path, reference=reference, image=image)
+        for path, image in zip(paths, each, strict=True)
+    ]
+    return recipe.replace(transforms=transforms)
 
 
 def score_file(

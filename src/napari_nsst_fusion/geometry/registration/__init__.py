@@ -13,17 +13,16 @@ import numpy as np
 from ...errors import FusionError, Keyword
 from ...image import SpatialImage
 from ...options import OPTIONS
-from ...registry import REGISTRATIONS, Entry
+from ...registry import REGISTRATIONS
 from ..grid_map import checked_transform
 from ..placement import in_one_world, source_labels
 from ..transforms import labelled, world_between
 from .checking import check_alignment
 from .pyramid import centre, pyramid, step_for, upright_axes, within
+from .starts import start_matrices
 
 #: Voxels along an axis that the coarsest level should keep.
 _COARSEST_SIDE = 16
-#: A recipe cannot hold a warp, so `register` alone offers it.
-_WARPS = {'deformable': Entry('geometry.registration.deformable', '')}
 
 
 def register(
@@ -68,38 +67,22 @@ def register(
     >>> bool(abs(shift_in_mm).max() < 3)
     True
     """
-    if (
-        method not in _WARPS
-        and OPTIONS['registration'].checked('method', method) == 'none'
-    ):
+    if OPTIONS['registration'].checked('method', method) == 'none':
         return np.eye(4)
     images = in_one_world([reference, image], [False, True])
     labels = 'The reference', 'The image'
-    mask = None if region is None else _as_mask(region, images[0])
+    mask = None
+    if region is not None:
+        mask = OPTIONS['registration_region'].checked('region', region)
+        mask = mask.on(images[0])
     found = register_all(
         images, 0, [None] * 2, method=method, labels=labels, region=mask
     )
-    if is_checked(method) and (
-        note := check_alignment(images, transforms=found, region=mask)[
-            1
-        ].warning(fitted=True)
-    ):
-        warnings.warn(note, stacklevel=2)
+    if is_checked(method):
+        _, check = check_alignment(images, transforms=found, region=mask)
+        if note := check.warning(fitted=True):
+            warnings.warn(note, stacklevel=2)
     return labelled(found[1], world_between(*images))
-
-
-def _as_mask(region: Any, reference: SpatialImage) -> SpatialImage:
-    if isinstance(region, SpatialImage):
-        if region.has_geometry:
-            return region
-        region = region.data
-    if np.shape(region) != reference.spatial_shape:
-        raise FusionError(
-            f'The region has shape {np.shape(region)}, and the reference '
-            f'{reference.spatial_shape}; give a mask of that shape, or an '
-            'image with a place in its world.'
-        )
-    return reference.holding(region, reference.spatial_letters)
 
 
 def is_checked(method: str) -> bool:
@@ -107,10 +90,7 @@ def is_checked(method: str) -> bool:
 
     It cannot for the frames of a focus stack, which differ in blur.
     """
-    return (
-        method != 'none'
-        and not (REGISTRATIONS | _WARPS)[method].load().CHAINED
-    )
+    return method != 'none' and not REGISTRATIONS[method].load().CHAINED
 
 
 def register_all(
@@ -123,6 +103,7 @@ def register_all(
     on_failure: Callable[[int], None] | None = None,
     region: SpatialImage | None = None,
     leaders: Sequence[int] = (),
+    starts: Sequence[Any] = (),
 ) -> list[Any]:
     """Fill in the missing transforms, but for the reference's own.
 
@@ -130,36 +111,35 @@ def register_all(
     index is passed on, and it stays with the image that it was compared with.
     Each image takes the transform of its entry in `leaders`.
     """
-    from .. import groups
-
-    found, solver = list(transforms), (REGISTRATIONS | _WARPS)[method].load()
-    target, labels = images[reference], labels or source_labels(images)
-    if not (leaders or solver.CHAINED) and sum(t is None for t in found) > 1:
-        leaders = groups.leaders(images)
-    leaders = leaders or range(len(images))
+    found, solver = list(transforms), REGISTRATIONS[method].load()
+    units, labels = images[reference].units, labels or source_labels(images)
+    images = [
+        replace(i, affine=i.affine_in(units), units=units) for i in images
+    ]
+    target, leaders = images[reference], leaders or range(len(images))
     base = (
         leaders[reference] if found[leaders[reference]] is None else reference
     )
+    rough = [
+        start if found[n] is None and n != base else np.eye(4)
+        for n, start in enumerate(start_matrices(images, reference, starts))
+    ]
     # A small scan keeps its detail, though the reference be a whole body.
-    step = min(
-        step_for(
-            replace(i, affine=i.affine_in(target.units)), solver.MAX_VOXELS
-        )
-        for i in ([target] if solver.CHAINED else images)
-    )
+    judged = [target] if solver.CHAINED else images
+    step = min(step_for(image, solver.MAX_VOXELS) for image in judged)
     # Working in the reference's axes and steps makes units irrelevant.
     frame = np.eye(4)
     frame[:3, :3], frame[:3, 3] = upright_axes(target) * step, centre(target)
     side = (target.spacing * target.spatial_shape).max() / step
     levels = int(np.clip(np.log2(side / _COARSEST_SIDE), 1, solver.LEVELS))
 
-    def localised(image: SpatialImage) -> SpatialImage:
-        affine = np.linalg.solve(frame, image.affine_in(target.units))
+    def localised(image: SpatialImage, start: np.ndarray) -> SpatialImage:
+        affine = np.linalg.solve(start @ frame, image.affine_in(units))
         return _without_thin_axis(
             replace(image, affine=affine, units='mm', has_geometry=True)
         )
 
-    local = list(map(localised, images))
+    local = list(map(localised, images, rough))
 
     @lru_cache(maxsize=2)
     def copies(index: int) -> list[SpatialImage]:
@@ -167,7 +147,7 @@ def register_all(
         made = pyramid(local[index], finest, levels)
         label = labels[index]
         if region is not None and index == base:
-            made = [within(copy, localised(region)) for copy in made]
+            made = [within(i, localised(region, np.eye(4))) for i in made]
             label += ', within the region,'
         values = made[-1].data[np.isfinite(made[-1].data)]
         if not values.size or values.min() == values.max():
@@ -220,9 +200,11 @@ def register_all(
                 raise
             on_failure(index)
             matrix = np.eye(4)
-        found[index] = matrix @ checked_transform(
+        before = checked_transform(
             found[anchor if solver.CHAINED else reference]
         )
+        matrix = rough[index] @ matrix @ np.linalg.inv(rough[anchor])
+        found[index] = matrix @ before
     for index, leader in enumerate(leaders):
         if found[index] is None and index != reference:
             with_reference = leader == leaders[reference]
@@ -243,7 +225,7 @@ def _check_alike(
     fixed: SpatialImage, moving: SpatialImage, method: str, pair: str
 ) -> None:
     counts = {len(fixed.spatial_axes), len(moving.spatial_axes)}
-    if (REGISTRATIONS | _WARPS)[method].load().CHAINED and counts != {2}:
+    if REGISTRATIONS[method].load().CHAINED and counts != {2}:
         raise FusionError(
             f'Cannot align {pair} by {method}, which is for planes; give ',
             Keyword('stack_axis'),

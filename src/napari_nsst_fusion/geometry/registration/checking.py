@@ -12,9 +12,9 @@ from ...errors import FusionError, FusionWarning, Keyword
 from ...image import SpatialImage
 from ...lazy.execution import is_lazy
 from ...spatial.warps import Warp, linear_part, mapped
-from ..grid_map import checked_transform
 from ..orientation import as_volume, to_world_axes
 from ..placement import in_one_world, source_labels
+from ..transforms import converted, world_between
 from .pyramid import box_around, cropped, shrunk, step_for, voxel_size, within
 from .similarity import NOISE, WORTH_MOVING, coarse_to_fine
 
@@ -218,14 +218,18 @@ def check_alignment(
     labels = source_labels(images)
     placed = in_one_world(images, [t is not None for t in given], labels)
     fixed, checks = placed[reference], []
-    to_fixed = np.linalg.inv(linear_part(given[reference]))
+    plain = [
+        converted(transform, world_between(fixed, image))
+        for transform, image in zip(given, placed, strict=True)
+    ]
+    to_fixed = np.linalg.inv(linear_part(plain[reference]))
     for index, image in enumerate(placed):
         check = AlignmentCheck(labels[index], fixed.units)
         if index == reference % count:
             checks.append(replace(check, similarity=1.0, best_similarity=1.0))
             continue
         check = replace(check, registered=given[index] is not None)
-        transform = checked_transform(given[index]) @ to_fixed
+        transform = plain[index] @ to_fixed
         checks.append(_measured(check, fixed, image, transform, region))
     return checks
 

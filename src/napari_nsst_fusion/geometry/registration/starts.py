@@ -3,55 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ...errors import FusionError, Keyword
 from ...image import SpatialImage
-from ..groups import leaders
 from ..transforms import converted, world_between
-from . import register_all
 from .pyramid import centre
 
 
-def register_from(
-    starts: Sequence[Any],
-    images: Sequence[SpatialImage],
-    reference: int,
-    transforms: Sequence[Any],
-    **options: Any,
-) -> list[Any]:
-    """Do as `register_all`, with each source first moved by its start."""
-    units = images[reference].units
-    images = [
-        replace(i, affine=i.affine_in(units), units=units) for i in images
-    ]
-    # A start of its own frees a source from a leader that has none.
-    following = [
-        n if starts[n] is not None and starts[leader] is None else leader
-        for n, leader in enumerate(leaders(images))
-    ]
-    matrices = _start_matrices(images, reference, starts)
-    matrices = [
-        matrices[n] if following[n] != following[reference] else np.eye(4)
-        for n in following
-    ]
-    for index, matrix in enumerate(matrices):
-        if transforms[index] is None:
-            affine = np.linalg.solve(matrix, images[index].affine)
-            images[index] = replace(images[index], affine=affine)
-    found = register_all(
-        images, reference, transforms, leaders=following, **options
-    )
-    return [
-        own if given is not None or own is None else matrix @ own
-        for given, own, matrix in zip(transforms, found, matrices, strict=True)
-    ]
-
-
-def _start_matrices(
+def start_matrices(
     images: Sequence[SpatialImage], reference: int, starts: Sequence[Any]
 ) -> list[np.ndarray]:
     """Return each start as a matrix from the reference's world.
@@ -59,6 +21,8 @@ def _start_matrices(
     Starts count from the first source that has none. The reference may be
     another one, since by default it is the finest.
     """
+    if not any(starts):
+        return [np.eye(4)] * len(images)
     centres = list(map(centre, images))
     origin = centres[list(starts).index(None) if None in starts else 0]
     matrices = []

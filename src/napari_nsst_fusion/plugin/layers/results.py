@@ -20,6 +20,7 @@ from ...io.formats.registry import stem_of
 from ...io.layout import arranged
 from ...io.values import storable
 from ...methods import method_for
+from ...spatial.warps import Warp
 from ...workflow.files import fuse_to_file, is_resumable
 from ...workflow.outputs import OutputGuard
 from ..reader import coarser_levels
@@ -40,9 +41,10 @@ from .headers import check_positions
 from .job import Job
 from .placement import Placement
 from .surfaces import surface_layer
+from .volume_changes import LOOK, volume_changes
 
 #: The layers of a run, in the order that they are returned.
-_KINDS = ('fused', 'map', 'height', 'surface', 'aligned')
+_KINDS = ('fused', 'map', 'height', 'surface', 'warp', 'aligned')
 _MAP_FILES = {'source_map': 'sources', 'height_map': 'heights'}
 
 
@@ -168,6 +170,8 @@ def _layers_of(
         if len(heights.spatial_axes) == 2:
             layers.append(surface_layer(layers[-1], layers[0]))
             layers[-1][1].update(metadata={MADE_KEY: 'surface'}, visible=False)
+    for change in () if channel else volume_changes(result):
+        layers.append(layer(change, change.name, 'warp', look=LOOK))
     for index in shown:
         image = result.sources[index]
         layers.append(
@@ -310,6 +314,8 @@ def _looks_misaligned(
     count = len(grid.shape)
     if len(source.shape) != count or source.units != grid.units:
         return transform is not None
+    if isinstance(transform, Warp):
+        return True
     corners = corners_of(grid.shape)
     moved = converted(transform, world_between(fixed.image, moving.image))
     in_source = np.linalg.inv(source.exact) @ moved @ grid.exact @ corners

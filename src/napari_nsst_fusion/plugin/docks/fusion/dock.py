@@ -25,6 +25,7 @@ from ...qt.runner import Runner
 from ...qt.watching import WatchingDock
 from ...qt.widgets import Choice, Form, Note, ask_path, column
 from ...session import Session
+from .options import in_dock_words
 from .preview import Preview
 from .run_bar import RunBar
 from .settings import IncompleteError, Settings
@@ -34,6 +35,7 @@ from .tools.batches import BatchTool
 from .tools.figures import FigureTool
 from .tools.maps import MapTool
 from .tools.recipes import RecipeTool
+from .tools.registering import RegisterTool
 from .tools.reopening import ReopenTool
 from .tools.saving import SaveTool
 from .tools.transforms import TransformTool
@@ -86,6 +88,7 @@ class FusionDock(WatchingDock):
         self.maps = MapTool(bench, self._turn_preview_off)
         self.batch = BatchTool(bench)
         self.reopen = ReopenTool(bench, self.preview.clear)
+        self.registering = RegisterTool(bench, self.fuse)
         self._lay_out()
 
         self._show_soon = self.delayed(self._show_more, _DRAW_MILLISECONDS)
@@ -98,7 +101,7 @@ class FusionDock(WatchingDock):
             job = settings.job()
             fresh = self.sources.snapshots(fresh=True)
         except FusionError as error:
-            self.say(str(error), problem=True)
+            self._refuse(error)
             return
         to_disk = settings.goes_to_disk(settings.size_of(job))
         if to_disk and not (store := self._ask_store()):
@@ -129,6 +132,7 @@ class FusionDock(WatchingDock):
 
     def say(self, text: str, *, problem: bool = False) -> None:
         self.reopen.withdraw()
+        self.registering.offer_for(())
         self.status.say(text, problem=problem)
         self._preview_spoke = False
 
@@ -159,6 +163,7 @@ class FusionDock(WatchingDock):
 
     def reopened(self) -> None:
         self.sources.offer_layers()
+        self.registering.offer_regions()
         self.on_change()
 
     def _forget(self) -> None:
@@ -177,6 +182,7 @@ class FusionDock(WatchingDock):
             self.settings,
             self.status,
             self.reopen.buttons,
+            self.registering.button,
             view,
             self.preview.caveat,
             self.bar,
@@ -202,8 +208,15 @@ class FusionDock(WatchingDock):
         if isinstance(error, MisplacedError):
             self.say(f'{error.cause}.', problem=True)
             self.reopen.offer(error.sources)
+        elif isinstance(error, FusionError):
+            self._refuse(error)
         else:
             self.say(sentence, problem=True)
+
+    def _refuse(self, error: FusionError) -> None:
+        is_fault = not isinstance(error, IncompleteError)
+        self.say(in_dock_words(error), problem=is_fault)
+        self.registering.offer_for([error])
 
     def refresh(self) -> None:
         # Only the first waits, for the dock to be drawn. Later ones just
@@ -229,9 +242,7 @@ class FusionDock(WatchingDock):
             else:
                 self._forget()
             self.bar.estimate.say('')
-            self.say(
-                str(error), problem=not isinstance(error, IncompleteError)
-            )
+            self._refuse(error)
             return
         finally:
             self.transforms.offer_sources()
@@ -298,6 +309,7 @@ class FusionDock(WatchingDock):
             ' '.join([said, *moves, _used(result), *_notes(result), *losses]),
             problem=any(c.overlaps and c.warning() for c in checks),
         )
+        self.registering.offer_for(result.notes)
         add = self.viewer.add_layer
         *lower, top = sorted(layers, key=stacking_order)
 
@@ -354,7 +366,7 @@ class FusionDock(WatchingDock):
 def _notes(result: FusionResult) -> list[str]:
     # The dock always has a colour map ready, in case there is uptake.
     unasked = Keyword('colormap')
-    return [str(note) for note in result.notes if note.args[0] != unasked]
+    return [in_dock_words(n) for n in result.notes if n.args[0] != unasked]
 
 
 def _used(result: FusionResult) -> str:
@@ -376,6 +388,7 @@ def _about_hidden(layers: list[Any]) -> str:
         'map': 'the source map',
         'height': 'the height map',
         'surface': 'its surface for the 3-D view',
+        'warp': 'a map of how the warp changes volumes',
         'aligned': 'aligned sources',
     }
     hidden = ', '.join(names[kind] for kind in names if kind in made)

@@ -12,7 +12,7 @@ from magicgui.widgets import CheckBox, LineEdit, Widget
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
-from ....errors import FusionError
+from ....errors import FusionError, Keyword, Message
 from ....fusion.inputs import is_pet
 from ....io.channels import per_channel
 from ....io.formats.dicom.suv import can_convert_to_suv
@@ -34,7 +34,7 @@ from .slice_range import SliceRange
 COLORMAPS = ('inferno', 'hot', 'magma', 'viridis', 'turbo', 'green', 'bwr')
 
 _ALIGNMENT = (
-    *('registration', 'reference', 'grid'),
+    *('registration', 'registration_region', 'reference', 'grid'),
     *('accept_frames', 'accept_patients'),
 )
 _STACK = ('stack_axis', 'stack_range', 'focus_channel')
@@ -50,6 +50,9 @@ _LABELS = {
     'stack_axis': 'Stack along',
     'stack_range': 'From, to',
     'focus_channel': 'Focus on',
+    'registration_region': 'Judge within',
+    'transforms': 'Transform of',
+    'starts': 'Start from',
     'reference': 'Grid of',
     'grid': 'Extent',
     'accept_frames': 'Accept different frames of reference',
@@ -62,6 +65,8 @@ _LABELS = {
 _HELP = {
     'focus_channel': 'Each channel may find its own focus, or one may decide '
     'for all, so that they take their detail from the same planes.',
+    'registration_region': 'A Labels layer. The fit is then judged only where '
+    'it is painted, as seen on the source under "Grid of".',
     'reference': 'The source whose grid the result takes; auto is the finest.',
     'plane_axes': 'The slices that are fused; auto takes those with the '
     'finest pixels.',
@@ -117,7 +122,10 @@ class OptionPanel(QWidget):
     def __setitem__(self, name: str, value: Any) -> None:
         widget = self.widgets[name]
         if isinstance(widget, Choice):
-            widget.admit(value, str(value))
+            is_mask = OPTIONS[name].kind == 'mask'
+            widget.admit(
+                value, "the recipe's region " if is_mask else str(value)
+            )
         elif isinstance(widget, LineEdit):
             widget.value = '' if value is None else str(value).strip('[(,)]')
             self.changed.emit()
@@ -136,6 +144,10 @@ class OptionPanel(QWidget):
     @property
     def is_preset_automatic(self) -> bool:
         return bool(self._displaced)
+
+    def turn_registration_on(self) -> None:
+        if self['registration'] in (None, 'none'):
+            self['registration'] = 'rigid'
 
     def forget_for_others(self, sources: Sequence[Snapshot]) -> None:
         """Unset what was chosen for sources that have all gone.
@@ -310,8 +322,7 @@ class OptionPanel(QWidget):
         widget.offer(offered, offered.get(widget.value, chosen))
 
     def _add(self, name: str, option: Option) -> None:
-        label = _LABELS.get(name, name.replace('_', ' ').capitalize())
-        tooltip = _HELP.get(name, option.help)
+        label, tooltip = _label(name), _HELP.get(name, option.help)
         widget: Widget
         if name == 'colormap':
             maps = {colormap: colormap for colormap in COLORMAPS}
@@ -321,6 +332,9 @@ class OptionPanel(QWidget):
             widget = Choice(tints, tooltip)
         elif name == 'stack_range':
             widget = SliceRange()
+        elif option.kind == 'mask':
+            # The blank keeps this entry apart from a layer of the same name.
+            widget = Choice({'everywhere ': None}, tooltip)
         elif name in _FROM_SOURCES:
             widget = Choice({'auto': None}, tooltip)
         elif option.kind == 'choice':
@@ -351,6 +365,23 @@ class OptionPanel(QWidget):
         defaults = Recipe(self['preset']).options()
         self._set({name: defaults[name] for name in _GOVERNED})
         self._displaced = {}
+
+
+def in_dock_words(message: Message) -> str:
+    """Word a message with the options as the dock labels them."""
+    return message.worded(_spelled)
+
+
+def _spelled(keyword: Keyword) -> str:
+    if keyword.name not in OPTIONS:
+        return str(keyword)
+    value = 'off' if keyword.value is False else keyword.value
+    shown = f': {value}' * (value not in (None, True))
+    return f'"{_label(keyword.name)}{shown}"'
+
+
+def _label(name: str) -> str:
+    return _LABELS.get(name, name.replace('_', ' ').capitalize())
 
 
 def _may_be_unset(name: str) -> bool:

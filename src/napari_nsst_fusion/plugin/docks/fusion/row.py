@@ -28,7 +28,10 @@ from ...qt.widgets import (
 )
 from .range_boxes import RangeBoxes
 
-IN_ROWS = ('roles', 'limits', 'curves', 'weights', 'transforms', 'starts')
+IN_ROWS = (
+    *('roles', 'limits', 'curves', 'weights'),
+    *('transforms', 'starts', 'moves_with'),
+)
 _LAYER_EVENTS = (
     *('data', 'name', 'units', 'axis_labels'),
     *('scale', 'translate', 'rotate', 'shear', 'affine'),
@@ -51,6 +54,8 @@ class SourceRow(QWidget):
         self.lost: str | None = None
         self.transform: Matrix | None = None
         self.start: Matrix | str | None = None
+        #: The layer whose transform this one takes.
+        self.leader: Any = None
         #: A recipe's own curve, which goes when the range is changed.
         self._curve: Curve | None = None
         self.layer_box = Choice({'': None}, 'The image layer to fuse.')
@@ -101,7 +106,7 @@ class SourceRow(QWidget):
         self.layer, self.lost = layer, lost
         self._listen('connect')
         # A transform or a CT window belongs to the scan it was chosen for.
-        self.start = self._curve = self.role.chosen = None
+        self.start = self.leader = self._curve = self.role.chosen = None
         self.weight.value = self._weight = 1.0
         self.set_transform(None)
         modality = layer and layer.metadata.get('modality')
@@ -115,9 +120,12 @@ class SourceRow(QWidget):
         self.layer_changed.emit()
 
     def set_transform(self, transform: Matrix | None) -> None:
-        self.transform = transform
-        note = 'Moved by an imported transform.' * bool(transform)
-        if self.start and not transform:
+        self.transform, note = transform, ''
+        if transform:
+            note = 'Moved by an imported transform.'
+        elif self.leader is not None and self.leader is not self.layer:
+            note = f'Moves with {self.leader.name!r}.'
+        elif self.start:
             start = self.start if isinstance(self.start, str) else 'a matrix'
             note = f'Registered from {start}.'
         self._note.say(note)
@@ -125,6 +133,10 @@ class SourceRow(QWidget):
 
     def set_start(self, start: Matrix | str | None) -> None:
         self.start = start
+        self.set_transform(self.transform)
+
+    def set_leader(self, leader: Any) -> None:
+        self.leader = leader
         self.set_transform(self.transform)
 
     def offer(self, layers: Sequence[Any]) -> None:
@@ -167,7 +179,7 @@ class SourceRow(QWidget):
         if not self._follows_contrast:
             self.range.chosen = None
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self, layers: Sequence[Any]) -> dict[str, Any]:
         """Return this source's entry in each per-source option."""
         if self.numbers.problem and not self.numbers.isHidden():
             raise FusionError(
@@ -180,6 +192,7 @@ class SourceRow(QWidget):
             'weights': None if self._weight == 1 else self._weight,
             'transforms': self.transform,
             'starts': self.start,
+            'moves_with': self.leader and layers.index(self.leader),
         }
 
     def apply(
@@ -189,7 +202,8 @@ class SourceRow(QWidget):
         curves: Curve | None,
         weights: float | None,
         transforms: Matrix | None,
-        starts: Matrix | str | None = None,
+        starts: Matrix | str | None,
+        moves_with: Any,
     ) -> None:
         self.role.chosen = roles
         self._choose_range(limits)
@@ -197,7 +211,7 @@ class SourceRow(QWidget):
         self.weight.value = min(max(weights or 1.0, 0.01), 100)
         # The box shows two decimals; the recipe's own value is the one used.
         self._weight = weights or 1.0
-        self.start = starts
+        self.start, self.leader = starts, moves_with
         self.set_transform(transforms)
 
     def _choose_range(self, limits: Pair | None) -> None:

@@ -123,7 +123,8 @@ class SourceRows(QWidget):
         return self._snapshots
 
     def options(self) -> dict[str, Any]:
-        settings = [row.settings() for row in self.filled]
+        layers = [row.layer for row in self.filled]
+        settings = [row.settings(layers) for row in self.filled]
         return {
             name: [each[name] for each in settings]
             for name in (settings[0] if settings else ())
@@ -136,6 +137,8 @@ class SourceRows(QWidget):
         """Take a recipe's per-source values, or none if any does not fit."""
         rows = self.filled
         values = {n: recipe.per_source(n, len(rows)) for n in IN_ROWS}
+        layers = {number: row.layer for number, row in enumerate(rows)}
+        values['moves_with'] = tuple(map(layers.get, values['moves_with']))
         for index, row in enumerate(rows):
             row.apply(**{name: values[name][index] for name in values})
 
@@ -209,7 +212,10 @@ class SourceRows(QWidget):
         self._discard(row)
 
     def _on_sources_changed(self) -> None:
-        self._snapshots = None
+        self._snapshots, layers = None, [row.layer for row in self.rows]
+        for row in self.rows:
+            if row.leader is not None and row.leader not in layers:
+                row.set_leader(None)
         self.offer_layers()
         self.changed.emit()
 

@@ -14,7 +14,7 @@ from ...qt.widgets import Note, button, column, side_by_side
 
 #: For a pixel of one source on one core, until a run has been timed here.
 _FIRST_GUESS_SECONDS = 5e-8
-_REGISTRATION_SECONDS = {'rigid': 3.0, 'scale-shift': 0.1, 'similarity': 0.1}
+_REGISTRATION_SECONDS = {'rigid': 1, 'affine': 1, 'deformable': 3}
 _STEPS = 1000
 
 
@@ -56,7 +56,7 @@ class RunBar(QWidget):
             self.estimate.say('')
             return
         seconds = _work(job, size) * self._seconds_per_unit
-        each = _REGISTRATION_SECONDS.get(job.recipe.registration or 'none', 0)
+        each = _REGISTRATION_SECONDS.get(job.recipe.registration or '', 0.1)
         seconds += each * _unregistered(job)
         text = f'{size}, {rough_time(seconds)}'
         if not size.fits_in_memory:

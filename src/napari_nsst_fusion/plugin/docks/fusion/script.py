@@ -19,7 +19,7 @@ def is_as_read(job: Job) -> bool:
 def as_python(job: Job, *, to_disk: bool, **maps: bool) -> str:
     """Return a script that reads the files, or else one for the console."""
     keywords: dict[str, Any] = {
-        name: value
+        name: _literal(value)
         for name, value in job.recipe.options().items()
         if value is not None
     }
@@ -60,3 +60,9 @@ def as_python(job: Job, *, to_disk: bool, **maps: bool) -> str:
         *end,
     ]
     return '\n'.join(lines) + '\n'
+
+
+def _literal(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_literal, value))
+    return value.to_dict() if hasattr(value, 'to_dict') else value

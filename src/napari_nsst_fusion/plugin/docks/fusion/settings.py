@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from magicgui.widgets import CheckBox
+from napari.layers import Labels
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QFrame, QScrollArea, QWidget
 
@@ -12,6 +13,8 @@ from ....device import available_devices
 from ....errors import FusionError
 from ....fusion.stacks import stack_letter
 from ....recipe import Recipe
+from ....spatial.masks import Mask
+from ...layers.conversion import layers_to_images
 from ...layers.job import Job, ResultSize
 from ...qt.watching import WatchingDock
 from ...qt.widgets import Choice, Fold, column, wrapped
@@ -69,6 +72,9 @@ class Settings(QScrollArea):
         if len(sources) < 2 and not is_stack:
             raise IncompleteError(_what_to_add(sources))
         options = self.sources.options() | panel.options()
+        if isinstance(region := panel['registration_region'], Labels):
+            drawn = layers_to_images([self.sources.filled[0].layer, region])
+            options['registration_region'] = Mask.of(drawn[1])
         panel.offer_planes(sources[Job(sources, Recipe(**options)).reference])
         recipe = Recipe(**options | {'plane_axes': panel['plane_axes']})
         return Job(sources, recipe, self.device.chosen, self.trusted)

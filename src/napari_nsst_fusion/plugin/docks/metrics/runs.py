@@ -88,7 +88,9 @@ class Run:
         recipe = recipe.for_other_sources()
         plain = Recipe(recipe.preset)
         changed = [
-            name if name == 'transforms' else f'{name} {value}'
+            name
+            if name in ('transforms', 'registration_region')
+            else f'{name} {value}'
             for name in OPTIONS
             if (value := getattr(recipe, name)) != getattr(plain, name)
         ]

@@ -1,8 +1,9 @@
-"""ITK transforms to and from files."""
+"""Where each source is moved to, and transforms to and from files."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,25 +13,31 @@ from magicgui.widgets import LineEdit
 
 from ..... import geometry
 from .....errors import FusionError
+from .....geometry.transform_files import FIELD_SUFFIXES, FSL_SUFFIX, SUFFIXES
 from .....geometry.transforms import converted, in_world, world_between
+from .....image import SpatialImage
 from .....io.storage.atomic import replacing
 from .....options import OPTIONS, Matrix
+from .....spatial.warps import Warp
 from ....layers.conversion import PLACEMENT_KEY, Snapshot
 from ....layers.job import Job
 from ....qt.widgets import Choice, ask_path, button, side_by_side, wrapped
 from .base import Workbench, reported
 
-_FILE_KINDS = 'ITK transforms (*.tfm *.txt *.mat *.h5)'
+_FILE_KINDS = (
+    f'Transforms (*{" *".join((*SUFFIXES, *FIELD_SUFFIXES))});;'
+    f'FSL matrices (*{FSL_SUFFIX})'
+)
 
 
 class TransformTool:
-    """Imports and exports ITK transforms, a source at a time."""
+    """Sets how a source moves, and imports or exports its transform."""
 
     def __init__(self, bench: Workbench) -> None:
         self.bench, self.settings = bench, bench.settings
         self.source = Choice(
             {'': None},
-            'The source whose ITK transform to import or export. It maps '
+            'The source that the next rows are about. Its transform maps '
             'points of the source under "Grid of" to this one, as in ITK, '
             'ANTs and 3D Slicer.',
         )
@@ -43,21 +50,30 @@ class TransformTool:
                 button(
                     'Export…',
                     "Save this source's registration, with any move of the "
-                    'layers by hand.',
+                    'layers by hand. The name says how: .tfm for ITK, .nii.gz '
+                    'for a displacement field, .fsl.mat for FSL.',
                     self.save,
                 ),
-                button('Clear', 'Drop its transform and start.', self.clear),
+                button('Clear', 'Drop all that is set here.', self.clear),
             ),
         )
         self.start = LineEdit(tooltip=wrapped(OPTIONS['starts'].help))
         self.start.native.setPlaceholderText('such as y90')
         self.start.native.editingFinished.connect(self._on_start_typed)
-        self.source.changed.connect(self._show_start)
-        bench.settings.sources.changed.connect(self._show_start)
+        self.source.changed.connect(self._show_settings)
+        bench.settings.sources.changed.connect(self._show_settings)
         from_file = button(
             'File…', 'Start from an ITK transform.', self.load_start
         )
         form.add('Start from', side_by_side(self.start, from_file))
+        self.leader = Choice(
+            {'auto': None},
+            'The source whose transform it takes. With auto, scans from one '
+            'frame of reference move as one, and so do a PET and a CT that '
+            'already fit.',
+        )
+        self.leader.changed.connect(self._on_leader)
+        form.add('Moves with', self.leader)
 
     def offer_sources(self) -> None:
         rows, chosen = self.settings.sources.filled, self.source.chosen
@@ -67,31 +83,36 @@ class TransformTool:
         last = rows[-1] if rows else None
         keep = chosen in rows and len(self.source.offered) > 1
         self.source.offer(named or {'': None}, chosen if keep else last)
+        self._show_leader()
 
     @reported
     def load(self) -> None:
-        self._import(self._row().set_transform)
+        self._import(self._row().set_transform, 'transforms')
 
     @reported
     def load_start(self) -> None:
-        self._import(partial(self._set_start, self._row()))
+        self._import(partial(self._set_start, self._row()), 'starts')
 
     @reported
     def save(self) -> None:
         row, rows = self._row(), self.settings.sources.filled
         job = self.settings.session.resolved(self.settings.job())
-        matrix = _between_files([r.layer for r in rows], job, rows.index(row))
+        layers, index = [r.layer for r in rows], rows.index(row)
+        transform = _between_files(layers, job, index)
+        images = _as_read(layers, job, index)
 
         def write(path: Path, overwrite: bool) -> None:
             with replacing(path, overwrite=overwrite) as temporary:
-                geometry.write_transform(temporary, matrix)
+                geometry.write_transform(temporary, transform, **images)
 
-        self.bench.save_as('Export transform', _FILE_KINDS, 'moved.tfm', write)
+        name = 'warp.nii.gz' if isinstance(transform, Warp) else 'moved.tfm'
+        self.bench.save_as('Export transform', _FILE_KINDS, name, write)
 
     @reported
     def clear(self) -> None:
-        self._row().set_start(None)
-        self._row().set_transform(None)
+        row = self._row()
+        row.start = row.leader = None
+        row.set_transform(None)
 
     @reported
     def _on_start_typed(self) -> None:
@@ -102,22 +123,44 @@ class TransformTool:
             self._set_start(self._row(), start)
 
     def _set_start(self, row: Any, start: Matrix | str | None) -> None:
-        options = self.settings.options
-        if start and options['registration'] in (None, 'none'):
-            options['registration'] = 'rigid'
+        if start:
+            self.settings.options.turn_registration_on()
         row.set_start(start)
 
-    def _show_start(self) -> None:
+    @reported
+    def _on_leader(self, *_: Any) -> None:
+        leader, sources = self.leader.chosen, self.settings.sources.filled
+        if leader is not None and not any(row.transform for row in sources):
+            self.settings.options.turn_registration_on()
+        self._row().set_leader(leader)
+
+    def _show_settings(self) -> None:
         start = self.source.chosen and self.source.chosen.start
         self.start.value = start if isinstance(start, str) else ''
+        self._show_leader()
 
-    def _import(self, use: Callable[[Matrix], None]) -> None:
-        row = self._row()
-        layer = row.layer
+    def _show_leader(self) -> None:
+        own = self.source.chosen
+        layers = {
+            'no other' if row is own else name: row.layer
+            for name, row in self.source.offered.items()
+            if row
+        }
+        self.leader.offer({'auto': None} | layers, own and own.leader)
+
+    def _import(self, use: Callable[[Matrix], None], option: str) -> None:
+        row, rows = self._row(), self.settings.sources.filled
+        layer, index, job = row.layer, rows.index(row), self.settings.job()
+        # Once it has a transform, this source no longer gives the grid.
+        given = [
+            r.transform or (np.eye(4) if r is row else None) for r in rows
+        ]
+        job = replace(job, recipe=job.recipe.replace(transforms=given))
+        images = _as_read([r.layer for r in rows], job, index)
 
         def load() -> Matrix:
-            matrix = geometry.read_transform(path)
-            return OPTIONS['transforms'].checked('transform', [matrix])[0]
+            transform = geometry.read_transform(path, **images)
+            return OPTIONS[option].checked(option, [transform])[0]
 
         def on_loaded(matrix: Matrix) -> None:
             if row.layer is layer:
@@ -133,7 +176,7 @@ class TransformTool:
         return self.source.chosen
 
 
-def _between_files(layers: Sequence[Any], job: Job, index: int) -> np.ndarray:
+def _between_files(layers: Sequence[Any], job: Job, index: int) -> Any:
     """Return a source's transform, with any moves of the layers by hand."""
     sources, recipe, reference = job.sources, job.recipe, job.reference
     if index == reference:
@@ -151,6 +194,16 @@ def _between_files(layers: Sequence[Any], job: Job, index: int) -> np.ndarray:
     world = world_between(job.images[reference], job.images[index])
     matrix = np.linalg.inv(moving) @ converted(found, world) @ fixed
     return in_world(matrix, world)
+
+
+def _as_read(layers: Sequence[Any], job: Job, index: int) -> dict[str, Any]:
+    """Return the reference and a source, each where its file places it."""
+
+    def unmoved(n: int) -> SpatialImage:
+        image, move = job.sources[n].image, _move(layers[n], job.sources[n])
+        return replace(image, affine=np.linalg.solve(move, image.affine))
+
+    return {'reference': unmoved(job.reference), 'image': unmoved(index)}
 
 
 def _move(layer: Any, source: Snapshot) -> np.ndarray:

@@ -1,0 +1,63 @@
+"""Registering at the press of a button, and choosing where it is judged."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from napari.layers import Labels
+
+from .....errors import Keyword
+from ....qt.widgets import button
+from .base import Workbench
+
+_RIGID = Keyword('registration', 'rigid')
+
+
+class RegisterTool:
+    """The offer that comes with a doubt about alignment."""
+
+    def __init__(self, bench: Workbench, fuse: Callable[[], None]) -> None:
+        self.bench, self.settings, self._fuse = bench, bench.settings, fuse
+        self.button = button(
+            'Register and fuse',
+            'Turn and shift the scans until they fit, and fuse again. For a '
+            'limb in another pose, choose deformable under Alignment.',
+            self.register,
+        )
+        self.offer_for(())
+        self.region = self.settings.options.widgets['registration_region']
+        self.region.changed.connect(self._on_region)
+        events = bench.window.viewer.layers.events
+        for event in (events.inserted, events.removed, events.renamed):
+            bench.window.watch(event, self.offer_regions)
+        self.offer_regions()
+
+    def offer_for(self, messages: Iterable[BaseException]) -> None:
+        """Show the button if any of these advises a registration."""
+        is_advised = any(_RIGID in message.args for message in messages)
+        self.button.native.setVisible(is_advised)
+
+    def register(self) -> None:
+        self.settings.options['registration'] = _RIGID.value
+        self._fuse()
+
+    def offer_regions(self) -> None:
+        chosen: Any = self.region.chosen
+        kept = {
+            label: region
+            for label, region in self.region.offered.items()
+            if not isinstance(region, Labels)
+        }
+        drawn = {
+            name: layer
+            for name, layer in self.bench.window.region_layers().items()
+            if isinstance(layer, Labels) and 'recipe' not in layer.metadata
+        }
+        self.region.offer(kept | drawn, chosen)
+        if self.region.chosen is not chosen:
+            self.settings.changed.emit()
+
+    def _on_region(self) -> None:
+        if isinstance(self.region.chosen, Labels):
+            self.settings.options.turn_registration_on()
