@@ -435,7 +435,7 @@ def test_the_device_reaches_the_engine(user):
 def test_a_mistyped_option_is_one_sentence(user):
     user.dock.options['directions'] = '4, five'
     user.press('Fuse')
-    assert user.status.startswith("directions='4, five' is not valid")
+    assert user.status.startswith('"Directions: 4, five" is not valid')
     user.dock.options['directions'] = '4 6'
     assert user.fuse().metadata['recipe']['directions'] == [4, 6]
 

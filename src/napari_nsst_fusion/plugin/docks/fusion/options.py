@@ -376,7 +376,7 @@ def _spelled(keyword: Keyword) -> str:
     if keyword.name not in OPTIONS:
         return str(keyword)
     value = 'off' if keyword.value is False else keyword.value
-    shown = f': {value}' * (value not in (None, True))
+    shown = f': {value}' * (value is not None and value is not True)
     return f'"{_label(keyword.name)}{shown}"'
 
 

@@ -202,8 +202,8 @@ class SourceRow(QWidget):
         curves: Curve | None,
         weights: float | None,
         transforms: Matrix | None,
-        starts: Matrix | str | None,
-        moves_with: Any,
+        starts: Matrix | str | None = None,
+        moves_with: Any = None,
     ) -> None:
         self.role.chosen = roles
         self._choose_range(limits)
