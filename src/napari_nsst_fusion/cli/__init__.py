@@ -6,6 +6,8 @@ chosen, so that asking for help loads no numerical library.
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import signal
 import sys
@@ -18,6 +20,7 @@ from .parser import UsageError, build_parser
 from .terminal import describe, say, show_warning
 
 FAILED, BAD_USAGE, INTERRUPTED, TERMINATED = 1, 2, 130, 143
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 class _Terminated(KeyboardInterrupt):
@@ -26,6 +29,15 @@ class _Terminated(KeyboardInterrupt):
 
 def _terminate(*_: object) -> None:
     raise _Terminated
+
+
+def _own_process() -> None:
+    """Set what a library or a window, which shares its process, may not."""
+    signal.signal(signal.SIGTERM, _terminate)
+    # Loading and compiling make millions of objects that stay, and looking
+    # through them for garbage took a fifth of a short job.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -39,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = build_parser().parse_args(argv)
         debug = args.debug
         if argv is None and args.command != 'gui':
-            signal.signal(signal.SIGTERM, _terminate)
+            _own_process()
         command = importlib.import_module(f'.{args.command}', __name__)
         with warnings.catch_warnings():
             warnings.simplefilter('always', FusionWarning)

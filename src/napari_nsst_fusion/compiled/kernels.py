@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cache, partial, wraps
 from numbers import Number
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numba
@@ -23,14 +23,28 @@ from ..device import on_gpu
 intrinsic: Any = extending.intrinsic
 
 
+_OPTIONS: dict[str, Any] = {'error_model': 'numpy', 'fastmath': {'contract'}}
+_SUBROUTINES: set[Callable[..., Any]] = set()
+
+
 def compiled(
     function: Callable[..., Any] | None = None, **options: Any
 ) -> Any:
     """Make serial code that leaves the threading to dask, compiled once."""
     if function is None:
         return partial(compiled, **options)
-    options = {'error_model': 'numpy', 'fastmath': {'contract'}, **options}
+    options = _OPTIONS | options
     return _cached(numba.njit, _renamed(function), nogil=True, **options)
+
+
+def subroutine(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile for compiled callers alone, which takes far less time."""
+    _SUBROUTINES.add(function)
+    return extending.register_jitable(**_OPTIONS, **options)(function)
+
+
+#: For the small functions that loops call.
+inlined = partial(subroutine, forceinline=True)
 
 
 def _renamed(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -61,7 +75,7 @@ def _fingerprint(name: str) -> str:
         # A package's names depend on what has been imported so far.
         if isinstance(value, ModuleType) and not hasattr(value, '__path__'):
             origin = value.__name__
-        elif type(value).__module__.startswith('numba.'):
+        elif _is_compiled(value):
             origin = getattr(value, '__module__', '')
         else:
             if _is_constant(value):
@@ -70,6 +84,12 @@ def _fingerprint(name: str) -> str:
         if origin != name and origin.split('.')[0] == name.split('.')[0]:
             digest.update(_fingerprint(origin).encode())
     return digest.hexdigest()[:8]
+
+
+def _is_compiled(value: object) -> bool:
+    if isinstance(value, FunctionType):
+        return value in _SUBROUTINES
+    return type(value).__module__.startswith('numba.')
 
 
 def _is_constant(value: object) -> bool:
@@ -143,10 +163,6 @@ def formula(function: Callable[..., Any]) -> Callable[..., Any]:
         return (function if on_gpu(arrays[0]) else ufunc())(*arrays)
 
     return on_arrays
-
-
-#: For the small functions that loops call.
-inlined = partial(compiled, forceinline=True)
 
 
 # `max` and `min` mind NaN, which makes each three instructions instead of one.

@@ -5,7 +5,14 @@ from __future__ import annotations
 import numpy as np
 from numpy import float32 as f32
 
-from ..compiled.kernels import clipped, compiled, larger, mirrored, smaller
+from ..compiled.kernels import (
+    clipped,
+    compiled,
+    larger,
+    mirrored,
+    smaller,
+    subroutine,
+)
 from ..transform.holes import filled, per_mask, steps_to
 
 #: A hard boundary would show as a false edge.
@@ -72,7 +79,7 @@ def _ramp(holes: np.ndarray) -> np.ndarray:
     return levels
 
 
-@compiled
+@subroutine
 def _fill_row(
     levels: np.ndarray, counts: np.ndarray, depths: np.ndarray
 ) -> None:

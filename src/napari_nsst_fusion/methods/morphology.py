@@ -10,7 +10,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..compiled.kernels import clipped, compiled, inlined, larger, smaller
+from ..compiled.kernels import (
+    clipped,
+    compiled,
+    inlined,
+    larger,
+    smaller,
+    subroutine,
+)
 
 _OFFSETS = (abs(np.arange(-6, 7)) + 1) // 2
 #: Opening with it removes the peaks and ridges that are under 13 px wide.
@@ -64,7 +71,8 @@ def open_and_close(
         lost = (planes.size - size + int(diamond[-1])) // 2
         _extreme(result[lost:-lost], spare, diamond, not opening)
         # No top-hat is found in the first and last rows.
-        result[:lost] = result[-lost:] = 2**15 - 1 if opening else -(2**15)
+        for i in range(lost):
+            result[i] = result[-1 - i] = 2**15 - 1 if opening else -(2**15)
 
 
 @inlined
@@ -76,7 +84,7 @@ def top_hats(levels: np.ndarray, i: int) -> tuple[float, float]:
     return larger(peak, zero) * LEVEL, larger(valley, zero) * LEVEL
 
 
-@compiled
+@subroutine
 def _round(levels: np.ndarray, planes: np.ndarray) -> None:
     for i in range(levels.size):
         level = planes[i] / LEVEL + np.float32(2**14 + 0.5)
@@ -84,7 +92,7 @@ def _round(levels: np.ndarray, planes: np.ndarray) -> None:
         levels[i] = np.int32(level) - 2**15
 
 
-@compiled
+@subroutine
 def _extreme(
     out: np.ndarray, values: np.ndarray, steps: Steps, least: bool
 ) -> None:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compiled.kernels import compiled, inlined, larger
+from ..compiled.kernels import inlined, larger, subroutine
 from ..compiled.simd import SPLIT, VECTOR_LENGTH, load, slid, store
 from ..device import Array, library
 from .student import StudentT
@@ -52,7 +52,7 @@ class LocalShrinkage(NamedTuple):
         return band * (signal / (signal + half_gain))
 
 
-@compiled
+@subroutine
 def panel_change(
     parts: np.ndarray,
     following: np.ndarray,

@@ -66,13 +66,13 @@ class MapShrinkage(NamedTuple):
 
 def _estimates(values: Array, spline: np.ndarray) -> Array:
     """Look values up in a spline, with the formulas run as array code."""
-    centre, knee, width, linear, steps = _constants.py_func(spline)
+    centre, knee, width, linear, steps = _constants(spline)
     u = values - centre
-    place = _place.py_func(u, knee)
-    pieces = _piece.py_func(place).astype(np.int32) % VECTOR_LENGTH
+    place = _place(u, knee)
+    pieces = _piece(place).astype(np.int32) % VECTOR_LENGTH
     cubics = library(values).asarray(spline[:4])
-    x = u * _cubic.py_func(place, *cubics[:, pieces])
-    return centre + _root.py_func(x, u, width, linear, steps)
+    x = u * _cubic(place, *cubics[:, pieces])
+    return centre + _root(x, u, width, linear, steps)
 
 
 @compiled

@@ -45,10 +45,11 @@ def streamed_choice(
 ) -> np.ndarray:
     """Return the spectra of the chosen detail. Denoisers are the paper's."""
     fused = zero_spectra(spectra[0])
+    splines = _splines(tuple(denoisers), len(bank.bands))
     _stream(
-        spectra,
-        fused,
-        _splines(tuple(denoisers), len(bank.bands)),
+        spectra.view(SPLIT),
+        fused.view(SPLIT),
+        splines if any(denoisers) else None,
         _in_panel_order(weights, spectra.shape),
         bank.joined,
         bank.room(len(spectra) + 1),
@@ -92,30 +93,31 @@ def _in_panel_order(
 def _stream(
     spectra: np.ndarray,
     fused: np.ndarray,
-    splines: np.ndarray,
+    splines: np.ndarray | None,
     weights: tuple[np.ndarray, np.ndarray],
     joined: Joined,
     room: np.ndarray,
     by_parts: bool,
 ) -> None:
-    splines, weights, joined, room = borrowed((splines, weights, joined, room))
+    """Without `splines`, shrinkage is not even compiled."""
+    weights, joined, room = borrowed((weights, joined, room))
     sources, planes, height, width = spectra.shape
     maps, places = weights
-    for plane, number in np.ndindex(planes, len(splines)):
+    for plane, number in np.ndindex(planes, len(joined[1]) - 1):
         tables = tables_among(joined, number)
         strips, down, across = tables
         panels, middles = workspace(room, tables, sources + 1)
         size, spare = height * VECTOR_LENGTH, panels[-1]
         best, other = panels[0][:size], panels[1][:size]
         for i in range(sources):
-            spectrum = spectra[i, plane].view(SPLIT)
-            inverse_rows(spectrum, strips, across, spare, middles[i])
+            inverse_rows(spectra[i, plane], strips, across, spare, middles[i])
         for x in range(0, width, VECTOR_LENGTH):
             for i in range(sources):
                 panel = other if i else best
                 fetch_columns(middles[i], x, strips[0], height, panel)
                 inverse_in_place(panel, down)
-                shrink_vectors(panel, splines[number, i], spare)
+                if splines is not None:
+                    shrink_vectors(panel, splines[number, i], spare)
                 if places[i] >= 0:
                     _weigh(panel, maps[places[i], plane, x // VECTOR_LENGTH])
                 if i and by_parts:
@@ -124,8 +126,7 @@ def _stream(
                     _keep_stronger_numbers(best, panel)
             forward_in_place(best, down)
             put_columns(best, strips[0], middles[0], x)
-        spectrum = fused[plane].view(SPLIT)
-        forward_rows(middles[0], strips, across, spare, spectrum, True)
+        forward_rows(middles[0], strips, across, spare, fused[plane], True)
 
 
 @inlined

@@ -37,8 +37,8 @@ def streamed_denoising(
     change = zero_spectra(spectra)
     size = spectra.shape[1] * VECTOR_LENGTH
     _stream(
-        spectra,
-        change,
+        spectra.view(SPLIT),
+        change.view(SPLIT),
         levels,
         bank.joined,
         aligned_array((2, 2, size), np.float32),
@@ -67,9 +67,9 @@ def _stream(
             continue
         tables = tables_among(joined, number)
         strips, down, across = tables
-        works, middles = workspace(room, tables, np.intp(1))
+        works, middles = workspace(room, tables, 1)
         work, middle = works[0], middles[0]
-        inverse_rows(spectra[plane].view(SPLIT), strips, across, work, middle)
+        inverse_rows(spectra[plane], strips, across, work, middle)
         # Shrinkage looks into the next panel, so that is made a turn early.
         for panel in range(-1, panels):
             ahead = min(panel + 1, panels - 1)
@@ -82,5 +82,4 @@ def _stream(
                 panel_change(current, following, panel, levels[number], spares)
                 forward(current, 0, VECTOR_LENGTH, down, work)
                 put_columns(work, strips[0], middle, panel * VECTOR_LENGTH)
-        spectrum = change[plane].view(SPLIT)
-        forward_rows(middle, strips, across, work, spectrum, True)
+        forward_rows(middle, strips, across, work, change[plane], True)

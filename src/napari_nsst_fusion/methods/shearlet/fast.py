@@ -11,7 +11,7 @@ from ...compiled.kernels import clipped, compiled, larger, smaller
 from ...statistics.local_shrinkage import LocalShrinkage
 from ...statistics.model import Denoiser
 from ...transform.bands import planes_of, spectra_of
-from ..morphology import Octagons, octagons, open_and_close, top_hats
+from ..morphology import octagons, open_and_close, top_hats
 from .choice_stream import STREAMED_CHOICES, streamed_choice
 from .denoising_stream import streamed_denoising
 from .reference import DETAIL_GAIN, OPPOSITION, Reference
@@ -54,61 +54,57 @@ class Fast(Reference):
         anatomy: Sequence[bool],
     ) -> np.ndarray:
         """Change `detailed` in place, and find the top-hats in 16 bits."""
-        count, depth, size = len(planes), len(base), base[0].size
+        size, steps = base[0].size, octagons(base.shape[-1])
+        opposition = OPPOSITION * (sum(anatomy) > 1)
         # No weights stand for all being 1.
         if (weights == 1).all():
-            weights = np.empty((count, depth, 0), f32)
+            weights = np.empty((*planes.shape[:2], 0), f32)
         else:
             weights = np.broadcast_to(weights, planes.shape).astype(f32, 'C')
-            weights = weights.reshape(count, depth, size)
-        _bound(
-            detailed.reshape(depth, size),
-            np.ascontiguousarray(base, f32).reshape(depth, size),
-            planes.reshape(count, depth, size),
-            weights,
-            np.array(anatomy, f32),
-            np.empty((3, size), f32),
-            np.empty((4, size), np.int16),
-            octagons(base.shape[-1]),
-        )
+        levels = np.empty((4, size), np.int16)
+        # Plane by plane, so that `sums` and `levels` stay in the cache.
+        for n in range(len(base)):
+            sums = np.zeros((3, size), f32)
+            for source, counted in enumerate(map(f32, anatomy)):
+                values, weight = planes[source, n], weights[source, n]
+                open_and_close(levels, values.ravel(), steps)
+                _add(sums, levels, values.ravel(), weight.ravel(), counted)
+            blend = np.asarray(base[n], f32).ravel()
+            open_and_close(levels, blend, steps)
+            _bound(detailed[n].ravel(), blend, sums, levels, opposition)
         return detailed
+
+
+@compiled
+def _add(
+    sums: np.ndarray,
+    levels: np.ndarray,
+    values: np.ndarray,
+    weights: np.ndarray,
+    as_anatomy: float,
+) -> None:
+    """Add a source to the rows of peaks, of valleys and of anatomy."""
+    for i in range(len(values)):
+        peak, valley = top_hats(levels, i)
+        weight = weights[i] if len(weights) else f32(1)
+        sums[0, i] += weight * peak
+        sums[1, i] += weight * valley
+        sums[2, i] += as_anatomy * weight * values[i]
 
 
 @compiled
 def _bound(
     detailed: np.ndarray,
     base: np.ndarray,
-    planes: np.ndarray,
-    weights: np.ndarray,
-    anatomy: np.ndarray,
     sums: np.ndarray,
     levels: np.ndarray,
-    steps: Octagons,
+    opposition: float,
 ) -> None:
-    """Go plane by plane, so that `sums` and `levels` stay in the cache."""
-    peaks, valleys, total = sums[0], sums[1], sums[2]
-    opposition = OPPOSITION * f32(anatomy.sum() > 1)
-    for n in range(len(base)):
-        sums.ravel()[:] = 0
-        for source in range(len(planes)):
-            values, varying = planes[source, n], weights[source, n]
-            counted = anatomy[source]
-            open_and_close(levels, values, steps)
-            for i in range(len(values)):
-                peak, valley = top_hats(levels, i)
-                weight = varying[i] if len(varying) else f32(1)
-                peaks[i] += weight * peak
-                valleys[i] += weight * valley
-                total[i] += counted * weight * values[i]
-        blend, result = base[n], detailed[n]
-        open_and_close(levels, blend, steps)
-        for i in range(len(blend)):
-            height, depth = top_hats(levels, i)
-            peak, valley = peaks[i], valleys[i]
-            up = larger(peak - height - opposition * valley * valley, f32(0))
-            down = larger(valley - depth - opposition * peak * peak, f32(0))
-            change = clipped(DETAIL_GAIN * (result[i] - blend[i]), -down, up)
-            filled = smaller(
-                blend[i] + depth - valley, larger(total[i], blend[i])
-            )
-            result[i] = larger(blend[i] + change, filled)
+    for i in range(len(base)):
+        height, depth = top_hats(levels, i)
+        peak, valley, total = sums[0, i], sums[1, i], sums[2, i]
+        up = larger(peak - height - opposition * valley * valley, f32(0))
+        down = larger(valley - depth - opposition * peak * peak, f32(0))
+        change = clipped(DETAIL_GAIN * (detailed[i] - base[i]), -down, up)
+        filled = smaller(base[i] + depth - valley, larger(total, base[i]))
+        detailed[i] = larger(base[i] + change, filled)

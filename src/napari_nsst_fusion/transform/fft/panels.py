@@ -11,7 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ...compiled.kernels import compiled, inlined
+from ...compiled.kernels import inlined, subroutine
 from ...compiled.simd import (
     CACHE_LINE,
     VECTOR_LENGTH,
@@ -144,7 +144,7 @@ def _prefetch_next(array: np.ndarray, at: int, apart: int) -> None:
             prefetch(array, at + row * apart + CACHE_LINE // array.itemsize)
 
 
-@compiled
+@subroutine
 def _inverse_passes(
     panel: np.ndarray, end: int, passes: np.ndarray, roots: np.ndarray
 ) -> None:
@@ -153,7 +153,7 @@ def _inverse_passes(
         inverse_pass(panel, end, passes[i, 0], passes[i, 1], twiddles)
 
 
-@compiled
+@subroutine
 def _forward_passes(
     panel: np.ndarray, end: int, passes: np.ndarray, roots: np.ndarray
 ) -> None:

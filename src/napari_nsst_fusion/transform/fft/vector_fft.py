@@ -15,7 +15,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...compiled.kernels import compiled, inlined
+from ...compiled.kernels import compiled, inlined, subroutine
 from ...compiled.simd import (
     SPLIT,
     VECTOR_LENGTH,
@@ -66,22 +66,23 @@ class VectorFft:
         return aligned_array((count * self._lines * _LINE,), SPLIT)
 
     def analyse(self, spectra: np.ndarray, band: np.ndarray) -> None:
-        (_windowed_ifft2 if band.dtype.kind == 'c' else _real_ifft2)(
-            spectra.reshape(self._stack),
-            band.reshape(self._stack),
-            self.tables,
-            self.room(),
-        )
+        kernel = _windowed_ifft2 if band.dtype.kind == 'c' else _real_ifft2
+        kernel(*self._arguments(spectra, band))
 
     def synthesise(
         self, band: np.ndarray, spectra: np.ndarray, adding: bool
     ) -> None:
-        (_windowed_fft2 if band.dtype.kind == 'c' else _real_fft2)(
-            spectra.reshape(self._stack),
-            np.ascontiguousarray(band).reshape(self._stack),
+        kernel = _windowed_fft2 if band.dtype.kind == 'c' else _real_fft2
+        kernel(*self._arguments(spectra, np.ascontiguousarray(band)), adding)
+
+    def _arguments(self, spectra: np.ndarray, band: np.ndarray) -> tuple:
+        planes = band.reshape(self._stack)
+        panels, middles = workspace(self.room(), self.tables, 1)
+        return (
+            spectra.reshape(self._stack).view(SPLIT),
+            planes if band.dtype.kind == 'c' else planes.view(SPLIT),
             self.tables,
-            self.room(),
-            adding,
+            (panels[0], middles[0]),
         )
 
 
@@ -108,7 +109,7 @@ def tables_among(windows: Joined, number: int) -> Tables:
     return (tops[first:stop], starts[first:], lines, values), down, across
 
 
-@compiled
+@inlined
 def workspace(room: np.ndarray, tables: Tables, count: int) -> Workspace:
     """Cut `room` into `count` panels, and as many `middle` arrays."""
     strips, down, across = tables
@@ -120,22 +121,15 @@ def workspace(room: np.ndarray, tables: Tables, count: int) -> Workspace:
     return room[:edge].reshape(count, -1), middles.reshape(count, width, -1)
 
 
-@inlined
-def _lone_workspace(room: np.ndarray, tables: Tables) -> Workspace:
-    # For a literal 1, numba would compile `workspace` a second time.
-    panels, middles = workspace(room, tables, np.intp(1))
-    return panels[0], middles[0]
-
-
 @compiled
 def _windowed_ifft2(
-    spectra: np.ndarray, planes: np.ndarray, tables: Tables, room: np.ndarray
+    spectra: np.ndarray, planes: np.ndarray, tables: Tables, work: Workspace
 ) -> None:
-    count, height, width = planes.shape
+    count, height, width = spectra.shape
     strips, down, across = tables
-    panel, middle = _lone_workspace(room, tables)
+    panel, middle = work
     for i in range(count):
-        inverse_rows(spectra[i].view(SPLIT), strips, across, panel, middle)
+        inverse_rows(spectra[i], strips, across, panel, middle)
         for x in range(0, width, _LINE):
             fetch_columns(middle, x, strips[0], height, panel)
             inverse(panel, down, planes, i * height * width + x, width)
@@ -146,33 +140,32 @@ def _windowed_fft2(
     spectra: np.ndarray,
     planes: np.ndarray,
     tables: Tables,
-    room: np.ndarray,
+    work: Workspace,
     adding: bool,
 ) -> None:
-    count, height, width = planes.shape
+    count, height, width = spectra.shape
     strips, down, across = tables
-    panel, middle = _lone_workspace(room, tables)
+    panel, middle = work
     for i in range(count):
         for x in range(0, width, _LINE):
             forward(planes, i * height * width + x, width, down, panel)
             put_columns(panel, strips[0], middle, x)
-        spectrum = spectra[i].view(SPLIT)
-        forward_rows(middle, strips, across, panel, spectrum, adding)
+        forward_rows(middle, strips, across, panel, spectra[i], adding)
 
 
 @compiled
 def _real_ifft2(
-    spectra: np.ndarray, planes: np.ndarray, tables: Tables, room: np.ndarray
+    spectra: np.ndarray, planes: np.ndarray, tables: Tables, work: Workspace
 ) -> None:
-    count, height, width = planes.shape
+    count, height, width = spectra.shape
     strips, down, across = tables
-    panel, middle = _lone_workspace(room, tables)
+    panel, middle = work
     for i in range(count):
-        inverse_rows(spectra[i].view(SPLIT), strips, across, panel, middle)
+        inverse_rows(spectra[i], strips, across, panel, middle)
         for start in range(0, width, 2 * _LINE):
             x = min(start, width - 2 * _LINE)
             _fetch_pair(middle, x, strips[0], height, panel)
-            inverse(panel, down, planes[i].view(SPLIT), x // 2, width // 2)
+            inverse(panel, down, planes[i], x // 2, width // 2)
 
 
 @compiled
@@ -180,22 +173,21 @@ def _real_fft2(
     spectra: np.ndarray,
     planes: np.ndarray,
     tables: Tables,
-    room: np.ndarray,
+    work: Workspace,
     adding: bool,
 ) -> None:
-    count, height, width = planes.shape
+    count, height, width = spectra.shape
     strips, down, across = tables
-    panel, middle = _lone_workspace(room, tables)
+    panel, middle = work
     for i in range(count):
         for start in range(0, width, 2 * _LINE):
             x = min(start, width - 2 * _LINE)
-            forward(planes[i].view(SPLIT), x // 2, width // 2, down, panel)
+            forward(planes[i], x // 2, width // 2, down, panel)
             _put_pair(panel, strips[0], height, middle, x)
-        spectrum = spectra[i].view(SPLIT)
-        forward_rows(middle, strips, across, panel, spectrum, adding)
+        forward_rows(middle, strips, across, panel, spectra[i], adding)
 
 
-@compiled
+@subroutine
 def inverse_rows(
     spectrum: np.ndarray,
     strips: Strips,
@@ -217,7 +209,7 @@ def inverse_rows(
         inverse(panel, across, middle, strip * _LINE, stride)
 
 
-@compiled
+@subroutine
 def forward_rows(
     middle: np.ndarray,
     strips: Strips,
