@@ -9,6 +9,7 @@ from __future__ import annotations
 import atexit
 import gc
 import importlib
+import os
 import signal
 import sys
 import warnings
@@ -38,6 +39,8 @@ def _own_process() -> None:
     # through them for garbage took a fifth of a short job.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
+    # Our matrices are small, and BLAS's idle threads would take dask's cores.
+    os.environ.setdefault('OPENBLAS_NUM_THREADS', '1')
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -170,9 +170,10 @@ def _inside(layout: Layout, index: int, points: np.ndarray) -> np.ndarray:
     matrix = index_map(image, grid, layout.transforms[index])[:3]
     steps = matrix[:, : points.shape[1]]
     middle = (np.array((*grid.spatial_shape, 1)[:3]) - 1) / 2
-    distance = abs(points @ steps.T + matrix[:, 3] - middle)
+    offset = matrix[:, 3:] - middle[:, None]
+    distance = abs(steps @ points.T.astype(float) + offset)
     reach = middle + 0.49 + abs(steps).sum(axis=1) / 2
-    return (distance < reach).all(axis=1)
+    return (distance < reach[:, None]).all(axis=0)
 
 
 def _sample_block(

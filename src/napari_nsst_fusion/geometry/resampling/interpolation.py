@@ -213,7 +213,7 @@ def filter_axis(
     nearest: np.ndarray,
 ) -> np.ndarray:
     """Apply a table of taps along a (negative) axis, repeating the edges."""
-    from .kernels import filter_middle_axis
+    from .kernels import TAPS_AT_ONCE, filter_middle_axis
 
     if axis == -1:
         # The kernel is fast because it works on whole rows.
@@ -225,11 +225,19 @@ def filter_axis(
     after = values.shape[axis + 1 :]
     out = np.empty((*before, len(taps), *after), np.float32)
     count = int(np.prod(before))
+    rows = np.ascontiguousarray(values).reshape(count, length, -1)
+    # A tap with no weight reads the nearest value, and so changes nothing.
+    used, size = taps.shape[1], taps.shape[1] + -taps.shape[1] % TAPS_AT_ONCE
+    all_taps = nearest[:, None].repeat(size, axis=1)
+    np.copyto(all_taps[:, :used], taps.clip(0, length - 1), where=weights != 0)
+    all_weights = np.zeros(all_taps.shape, np.float32)
+    all_weights[:, :used] = weights
     filter_middle_axis(
-        np.ascontiguousarray(values).reshape(count, length, -1),
-        taps.clip(0, length - 1),
-        weights.astype(np.float32),
+        rows,
+        all_taps,
+        all_weights,
         nearest,
         out.reshape(count, len(taps), -1),
+        np.empty((2, rows.shape[2]), np.float32),
     )
     return out

@@ -8,41 +8,55 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...compiled.kernels import compiled, inlined
+from ...compiled.kernels import compiled, inlined, larger, smaller
 
 _Weights = tuple[np.float32, np.float32, np.float32, np.float32]
 #: Pixels a line may stray from a row of the source, for each pixel along it.
 #: Beyond this, runs are too short for vector instructions.
 _MAX_DRIFT = 1 / 12
+#: A pass over a row adds so many taps, which spares most of its stores.
+TAPS_AT_ONCE = 4
 
 
-@compiled()
+@compiled
 def filter_middle_axis(
     source: np.ndarray,
     taps: np.ndarray,
     weights: np.ndarray,
     nearest: np.ndarray,
     out: np.ndarray,
+    extremes: np.ndarray,
 ) -> None:
-    """Sum weights[j, k] * source[i, taps[j, k]] over k, into out[i, j]."""
-    width = source.shape[2]
-    low, high = np.empty(width, np.float32), np.empty(width, np.float32)
-    for i in range(out.shape[0]):
-        for j in range(out.shape[1]):
-            near, total = source[i, nearest[j]], out[i, j]
+    """Sum weights[j, k] * source[i, taps[j, k]] over k, into out[i, j].
+
+    Taps come in whole groups, and `extremes` has two rows to work in.
+    """
+    width, low, high = source.shape[2], extremes[0], extremes[1]
+    for i, j in np.ndindex(out.shape[0], out.shape[1]):
+        near, total = source[i, nearest[j]], out[i, j]
+        for x in range(width):
+            total[x] = low[x] = high[x] = near[x]
+        for k in range(0, taps.shape[1], TAPS_AT_ONCE):
+            a, b = source[i, taps[j, k]], source[i, taps[j, k + 1]]
+            c, d = source[i, taps[j, k + 2]], source[i, taps[j, k + 3]]
+            wa, wb = weights[j, k], weights[j, k + 1]
+            wc, wd = weights[j, k + 2], weights[j, k + 3]
             for x in range(width):
-                total[x] = low[x] = high[x] = near[x]
-            for k in range(taps.shape[1]):
-                row, weight = source[i, taps[j, k]], weights[j, k]
-                if weight == 0:
-                    continue
-                for x in range(width):
-                    value = near[x] if np.isnan(row[x]) else row[x]
-                    total[x] += weight * (value - near[x])
-                    low[x] = value if value < low[x] else low[x]
-                    high[x] = value if value > high[x] else high[x]
-            for x in range(width):
-                total[x] = _clamped(total[x], low[x], high[x])
+                state = _tapped((total[x], low[x], high[x]), near[x], a[x], wa)
+                state = _tapped(state, near[x], b[x], wb)
+                state = _tapped(state, near[x], c[x], wc)
+                total[x], low[x], high[x] = _tapped(state, near[x], d[x], wd)
+        for x in range(width):
+            total[x] = _clamped(total[x], low[x], high[x])
+
+
+@inlined
+def _tapped(state: tuple, near: float, value: float, weight: float) -> tuple:
+    """Add a value to a sum and to its extremes; `near` stands in for NaN."""
+    total, low, high = state
+    value = near if np.isnan(value) else value
+    total += weight * (value - near)
+    return total, smaller(value, low), larger(value, high)
 
 
 @compiled()
