@@ -37,3 +37,4 @@ from .workflow.comparison.findings_kept import findings_kept as findings_kept
 from .workflow.comparison.scores import score_images as score_images
 from .workflow.comparison.scores import score_result as score_result
 from .workflow.figures.figure import figure as figure
+from .workflow.regions import measure as measure

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import os
+import pkgutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -27,6 +29,8 @@ MILLIMETRES_PER_UNIT = {
 #: Metadata for a z step that no file states. The pixel size stands in for an
 #: unknown one, and an assumed one is the format's default.
 UNSTATED_Z_STEP = ('z_step_unknown', 'z_step_assumed')
+#: A SpatialImage, a path, or an image of nibabel or of SimpleITK.
+ImageLike = Any
 _DEFAULT_AXES = {2: 'yx', 3: 'zyx', 4: 'tzyx', 5: 'tczyx'}
 
 
@@ -206,6 +210,38 @@ class SpatialImage(Grid):
             axes=self.axes.replace(letter, ''),
             affine=self.affine[:, [*columns, 3]],
         )
+
+    def to_nibabel(self) -> Any:
+        """Return a nibabel image in memory, as a NIfTI file would hold it."""
+        return _in_io('foreign:to_nibabel')(self)
+
+    def to_simpleitk(self) -> Any:
+        """Return a SimpleITK image in memory, in LPS millimetres."""
+        return _in_io('foreign:to_simpleitk')(self)
+
+
+def as_image(image: ImageLike, *, strict: bool = False) -> Any:
+    """Open a path, or convert an image of nibabel or of SimpleITK.
+
+    Anything else is returned for the caller to judge, unless `strict`.
+    """
+    if isinstance(image, str | os.PathLike):
+        return _in_io('reading:read')(image)
+    if hasattr(image, 'dataobj') and hasattr(image, 'affine'):
+        return _in_io('foreign:from_nibabel')(image)
+    if hasattr(image, 'GetPixelID'):
+        return _in_io('foreign:from_simpleitk')(image)
+    if strict and not isinstance(image, SpatialImage):
+        raise FusionError(
+            f'A {type(image).__name__} is no image; give a path, a '
+            'SpatialImage, or an image of nibabel or of SimpleITK.'
+        )
+    return image
+
+
+def _in_io(function: str) -> Any:
+    # By name, since io is built on this module.
+    return pkgutil.resolve_name(f'{__package__}.io.{function}')
 
 
 def as_sliceable(data: Any) -> Array:

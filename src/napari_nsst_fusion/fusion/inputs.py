@@ -14,7 +14,7 @@ import numpy as np
 from ..device import on_gpu
 from ..errors import FusionError, Keyword
 from ..geometry.alignment import lay_out
-from ..image import Array, SpatialImage, as_sliceable
+from ..image import Array, SpatialImage, as_image, as_sliceable
 from ..io.formats.dicom.patients import PATIENT_KEY, same_patient
 from ..io.formats.dicom.suv import can_convert_to_suv, to_suv
 from ..lazy.execution import is_lazy
@@ -64,11 +64,11 @@ def source_images(
     images: Sequence[SpatialImage] | SpatialImage, recipe: Recipe
 ) -> list[SpatialImage]:
     """Do for images what `source_arrays` does."""
-    images = listed(images)
+    images = listed_images(images)
     if not all(isinstance(image, SpatialImage) for image in images):
         raise FusionError(
-            'fuse_images takes SpatialImages; open files with read(path), or '
-            'give plain arrays to fuse.'
+            'fuse_images takes paths, SpatialImages, and images of nibabel or '
+            'SimpleITK; give plain arrays to fuse.'
         )
     images = [
         replace(image, data=as_array(image.data, f'Source {number}'))
@@ -91,7 +91,8 @@ def in_suv(images: Sequence[SpatialImage]) -> list[SpatialImage]:
         raise FusionError(
             Keyword('suv'),
             " needs a PET, and no source's header says that it is one; open "
-            "the PET's DICOM series, or leave it off.",
+            "the PET's DICOM series, keep its BIDS sidecar beside it, or "
+            'leave it off.',
         )
     return [to_suv(image) if is_pet(image) else image for image in images]
 
@@ -103,11 +104,8 @@ def is_pet(image: SpatialImage) -> bool:
 def as_array(source: Any, label: str) -> Array:
     """Return a NumPy, dask or CuPy array, leaving stored data on disk."""
     if isinstance(source, str | os.PathLike):
-        raise FusionError(
-            'A path is not an array; open files with read(path), and give '
-            'the images to fuse_images.'
-        )
-    if hasattr(source, 'affine'):
+        raise FusionError('A path is not an array; give files to fuse_images.')
+    if hasattr(source, 'affine') or hasattr(source, 'GetPixelID'):
         raise FusionError(
             'This call takes plain arrays; give images to fuse_images, or '
             'layers to fuse_layers, which align them first.'
@@ -246,10 +244,16 @@ def _as_floats(label: str, block: np.ndarray) -> np.ndarray:
         ) from None
 
 
+def listed_images(images: Any) -> list[Any]:
+    return list(map(as_image, listed(images)))
+
+
 def listed(sources: Any) -> list[Any]:
     if isinstance(sources, Mapping):
         return list(sources.values())
-    one = hasattr(sources, 'shape') or isinstance(sources, str)
+    one = isinstance(sources, str) or any(
+        hasattr(sources, name) for name in ('shape', 'GetPixelID')
+    )
     return (
         [sources] if one or not isinstance(sources, Iterable) else [*sources]
     )

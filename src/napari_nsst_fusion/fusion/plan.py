@@ -17,7 +17,7 @@ from ..lazy.execution import execution, report
 from ..lazy.memory import in_memory
 from ..recipe import Recipe
 from .coverage import coverage_notes
-from .inputs import listed, visible_part
+from .inputs import listed_images, visible_part
 from .matching import can_match, described, recognised, suited_to
 from .outline import Outline, outline
 from .run import run
@@ -29,7 +29,7 @@ _SHARE_OF_FREE_MEMORY = 1 / 8
 
 def plan(images: Any, recipe: Recipe) -> Plan:
     """Find all that fusing these images takes, and fuse nothing yet."""
-    images = listed(images)
+    images = listed_images(images)
     if is_tile_scan(images, recipe):
         return _tile_scan_plan(images, recipe)
     recipe = suited_to(recipe, images)

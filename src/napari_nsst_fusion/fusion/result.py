@@ -76,6 +76,14 @@ class FusionResult:
         for note in self.notes:
             warnings.warn(note, stacklevel=3)
 
+    def to_nibabel(self) -> Any:
+        """Return the fused image as nibabel's."""
+        return self.image.to_nibabel()
+
+    def to_simpleitk(self) -> Any:
+        """Return the fused image as SimpleITK's."""
+        return self.image.to_simpleitk()
+
     def compute(self, sources: Iterable[int] | None = None) -> FusionResult:
         """Return the same result with its arrays in memory, from one pass.
 

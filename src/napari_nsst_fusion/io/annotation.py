@@ -25,6 +25,7 @@ STORED_METADATA = (
     'space',
     'nifti_space',
     'labels',
+    'regions',
     'brightness_factors',
     *UNSTATED_Z_STEP,
 )

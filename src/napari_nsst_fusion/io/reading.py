@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..errors import FusionError
 from ..image import SpatialImage
-from . import faults
+from . import faults, labels
 from .formats import registry
 from .formats.registry import Format, stem_of
 from .storage import unfinished
@@ -126,8 +126,5 @@ def _labelled(image: SpatialImage, path: Path, found: Format) -> SpatialImage:
         )
     defaults = {'path': str(path.absolute()), 'space': found.space}
     given = {k: v for k, v in image.metadata.items() if v is not None}
-    return replace(
-        image,
-        name=image.name or stem_of(path.resolve() if path.is_dir() else path),
-        metadata=defaults | given,
-    )
+    name = image.name or stem_of(path.resolve() if path.is_dir() else path)
+    return labels.marked(replace(image, name=name, metadata=defaults | given))

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import FusionError, Keyword
-from ..image import SpatialImage
+from ..image import ImageLike, SpatialImage, as_image
 from ..lazy.memory import is_lazy
 from . import annotation, faults
 from .formats.registry import WRITE_SUFFIXES, Format, format_by_name, suffix_of
@@ -21,7 +21,7 @@ from .values import storable
 
 def write(
     path: str | os.PathLike[str],
-    image: SpatialImage,
+    image: ImageLike,
     *,
     overwrite: bool = True,
 ) -> list[str]:
@@ -47,7 +47,7 @@ def write(
     >>> write('scan.nrrd', SpatialImage(np.ones((4, 8, 8)), np.eye(4), 'xyz'))
     []
     """
-    path = Path(path).expanduser()
+    path, image = Path(path).expanduser(), as_image(image)
     if not isinstance(image, SpatialImage):
         raise FusionError(
             f'Cannot write a {type(image).__name__}; give a SpatialImage, '
@@ -105,7 +105,7 @@ def check_writable(
         with faults.writing(path):
             found.check_replaceable(path)
     if image is not None:
-        _check_holds(image, found)
+        _check_holds(as_image(image), found)
 
 
 def _writable_format(path: Path) -> Format:

@@ -13,6 +13,7 @@ from .. import io
 from ..image import Array, SpatialImage
 from ..io.channels import CHANNEL_KEYS, default_colours, per_channel
 from ..io.formats import is_zarr
+from ..io.labels import is_mask, regions_of
 from ..lazy.execution import compute, is_lazy
 from .layers.channels import channel_of, colormap_of
 from .layers.conversion import (
@@ -24,7 +25,7 @@ from .layers.conversion import (
     image_to_layer_data,
 )
 from .layers.edits import digest_of
-from .layers.masks import is_mask
+from .layers.masks import mask_layers
 
 #: Smaller images are loaded whole, so that scrolling and rolling are instant.
 MAX_LOADED_BYTES = 512 * 2**20
@@ -80,12 +81,12 @@ def source_layers(
     image: SpatialImage, coarser: Sequence[Array] = ()
 ) -> list[LayerData]:
     """Return an image as layers, coloured so that they show through."""
-    if 'c' in image.axes:
+    if 'c' in image.axes and not regions_of(image):
         return _channel_layers(image, coarser)
-    if (labels := is_mask(image)) and image.data.dtype.kind == 'f':
-        image = replace(image, data=image.data.astype('uint16'))
-    layer = image_to_layer_data(image, labels=labels, coarser=coarser)
-    if not (labels or image.is_colour):
+    if is_mask(image):
+        return mask_layers(image, coarser)
+    layer = image_to_layer_data(image, coarser=coarser)
+    if not image.is_colour:
         if image.metadata.get('modality') in ('PT', 'NM'):
             layer[1].update(colormap='inferno', blending='additive')
         for colour in filter(None, per_channel(image, 'channel_colours')):

@@ -7,8 +7,7 @@ and interpolated. So every number here is that of a voxel in a source's file.
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -30,6 +29,9 @@ from ..spatial.warps import Warp, linear_part, mapped, mapped_back
 
 #: Points that are looked up at once; about 200 MB of working memory.
 _POINTS_AT_ONCE = 2**21
+#: Of a sphere of 1 ml, in millimetres; and the most voxels that it may span.
+_RADIUS, _LONGEST_REACH = (750 / math.pi) ** (1 / 3), 64
+_Way = Callable[[np.ndarray], np.ndarray]
 
 
 class Peak(NamedTuple):
@@ -46,6 +48,36 @@ class RegionValues(NamedTuple):
     mean: float
     #: Volume or area where the source has data, in the mask's units.
     size: float
+    sd: float = math.nan
+    #: The highest mean of a 1 ml sphere around one of its voxels.
+    sphere: float = math.nan
+
+
+class _Tally(NamedTuple):
+    """Sums for each of some points, or for each of some labels."""
+
+    labels: np.ndarray
+    counts: np.ndarray
+    means: np.ndarray
+    #: Of the differences from the mean.
+    squares: np.ndarray
+    highest: np.ndarray
+    #: Of the highest, in the mask's indices.
+    places: np.ndarray
+    spheres: np.ndarray
+
+    def pooled(self) -> _Tally:
+        labels, group = np.unique(self.labels, return_inverse=True)
+        counts = np.bincount(group, self.counts)
+        means = np.bincount(group, self.counts * self.means) / counts
+        between = self.counts * (self.means - means[group]) ** 2
+        highest, spheres = np.full((2, len(labels)), np.nan)
+        np.fmax.at(highest, group, self.highest)
+        np.fmax.at(spheres, group, self.spheres)
+        tops = np.flatnonzero(self.highest == highest[group])
+        places = self.places[tops[np.unique(group[tops], True)[1]]]
+        squares = np.bincount(group, self.squares + between)
+        return _Tally(labels, counts, means, squares, highest, places, spheres)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,53 +123,133 @@ class Original:
                     break
         return best
 
-    def in_region(self, mask: SpatialImage) -> dict[int, RegionValues]:
+    def in_region(
+        self, mask: SpatialImage, drawn_on: Original | None = None
+    ) -> dict[int, RegionValues]:
         """Measure under each label of a mask, which may lie on any grid.
 
-        Each voxel of the source counts by how much of it a label covers.
+        Each voxel of the source counts by how much of it a label covers. The
+        mask lies in the result's world, or in that of the source `drawn_on`.
         """
-        result, mask = in_one_world([self.result, mask], [False, False])
-        count = len(mask.spatial_axes)
-        if count < len(result.spatial_axes):
-            raise FusionError(
-                'The region is one plane and the result a volume; draw the '
-                'region over the result.'
-            )
-        to_result = np.linalg.solve(
-            result.affine, mask.affine_in(result.units)
-        )
-        to_source = self.to_source @ to_result
-        offsets = _offsets_within_voxel(linear_part(to_source), count)
-        parts = defaultdict(list)
-        step = _POINTS_AT_ONCE // len(offsets)
-        for start, slab in _slabs(mask, step, 'Measuring'):
-            marked = np.argwhere(slab[..., 0])
-            labels = slab[*marked.T, 0].astype(int).repeat(len(offsets))
-            points = ((marked + start)[:, None] + offsets).reshape(-1, 3)
-            values = luma(self._values(mapped(to_source, points)))
-            known = np.flatnonzero(~np.isnan(values))
-            for label, under in _grouped(known, labels[known]):
-                top = under[values[under].argmax()]
-                place = mapped(to_result, points[top])
-                peak = Peak(float(values[top]), place)
-                parts[label].append((peak, values[under].sum(), len(under)))
-        steps = mask.affine[:3, :count]
+        to_result, to_source, parts = self._ways_from(mask, drawn_on)
+        offsets = (np.indices(parts).reshape(3, -1).T + 0.5) / parts - 0.5
+        tallies = []
+        for labels, voxels in _marked(mask, _POINTS_AT_ONCE // len(offsets)):
+            points = (voxels[:, None] + offsets).reshape(-1, 3)
+            values, spheres = self._with_spheres(to_source(points))
+            known = ~np.isnan(values)
+            values, ones = values[known], np.ones(known.sum())
+            labels = labels.repeat(len(offsets))[known]
+            each = labels, ones, values, 0 * ones, values, points[known]
+            tallies.append(_Tally(*each, spheres[known]).pooled())
+        if not tallies:
+            return {}
+        tally = _Tally(*map(np.concatenate, zip(*tallies, strict=True)))
+        tally = tally.pooled()
+        steps = mask.affine[:3, : len(mask.spatial_axes)]
         size = math.sqrt(np.linalg.det(steps.T @ steps)) / len(offsets)
-        return {label: _pooled(parts[label], size) for label in sorted(parts)}
+        values = map(
+            RegionValues,
+            map(Peak, tally.highest.tolist(), to_result(tally.places)),
+            tally.means.tolist(),
+            (size * tally.counts).tolist(),
+            np.sqrt(tally.squares / tally.counts).tolist(),
+            tally.spheres.tolist(),
+        )
+        return dict(zip(tally.labels.tolist(), values, strict=True))
+
+    def narrowed(
+        self, mask: SpatialImage, share: float, drawn_on: Original
+    ) -> SpatialImage:
+        """Keep what reaches a share of the maximum under its label."""
+        found = self.in_region(mask, drawn_on)
+        floors = [share * values.peak.value for values in found.values()]
+        _, to_source, parts = self._ways_from(mask, drawn_on)
+        finer = np.diag([*1 / parts, 1])
+        finer[:3, 3] = (1 / parts - 1) / 2
+        data = np.array(mask.data)
+        for axis in np.flatnonzero(parts > 1):
+            data = data.repeat(parts[axis], axis)
+        fine = replace(mask, data=data, affine=mask.affine @ finer)
+        for labels, voxels in _marked(fine, _POINTS_AT_ONCE):
+            values = luma(self._values(to_source(mapped(finer, voxels))))
+            floor = np.interp(labels, [*found] or [0], floors or [0])
+            data[*voxels[~(values >= floor)].T[: data.ndim]] = 0
+        return fine
+
+    def _ways_from(
+        self, mask: SpatialImage, scan: Original | None
+    ) -> tuple[_Way, _Way, np.ndarray]:
+        """Map a mask's indices to the result's, and to this source's.
+
+        Also return the parts into which a voxel of the mask must be cut
+        along each axis, to meet every voxel of the source.
+        """
+        if scan is None or scan.result is not self.result:
+            scan = Original(self.result, self.result, np.eye(4))
+        grid, mask = in_one_world([scan.image, mask], [False, False])
+        count = len(mask.spatial_axes)
+        if count < len(self.result.spatial_axes):
+            raise FusionError(
+                'The region is one plane and the image a volume; draw the '
+                'region over the volume.'
+            )
+        to_scan = np.linalg.solve(grid.affine, mask.affine_in(grid.units))
+        back = np.linalg.solve(linear_part(scan.to_source), to_scan)
+        matrix = linear_part(self.to_source) @ back
+        parts = np.ceil(abs(matrix[:3, :3]).sum(axis=0) - 0.01).clip(1)
+        parts[count:] = 1
+        if parts.prod() > _POINTS_AT_ONCE:
+            raise FusionError(
+                "The mask's voxels are far larger than the image's; check the "
+                'units of both.'
+            )
+
+        def to_result(points: np.ndarray) -> np.ndarray:
+            return mapped_back(scan.to_source, mapped(to_scan, points))
+
+        def to_source(points: np.ndarray) -> np.ndarray:
+            is_bent = isinstance(scan.to_source, Warp) or isinstance(
+                self.to_source, Warp
+            )
+            if scan.to_source is self.to_source or not is_bent:
+                return mapped(matrix, points)
+            return mapped(self.to_source, to_result(points))
+
+        return to_result, to_source, parts.astype(int)
 
     def _values(self, points: np.ndarray) -> np.ndarray:
         """Return (point, sample) values of the nearest voxels."""
-        data, inside = _voxels(self.image), _is_inside(points, self.image)
-        values = np.full((len(points), data.shape[-1]), np.nan)
-        voxels = _nearest(points[inside])
-        if len(voxels):
-            if is_lazy(data):
-                low, high = voxels.min(axis=0), voxels.max(axis=0) + 1
-                box = tuple(map(slice, low.tolist(), high.tolist()))
-                (data,) = compute(sliced(data, box), stage='Measuring')
-                voxels -= low
-            values[inside] = self._with_nan(data[*voxels.T])
+        inside, box, voxels = self._around(points, 0)
+        values = np.full((len(points), box.shape[-1]), np.nan)
+        values[inside] = self._with_nan(box[*voxels.T])
         return values
+
+    def _with_spheres(self, points: np.ndarray) -> np.ndarray:
+        """Return the nearest voxels' values, and the means of 1 ml there."""
+        ball, found = _ball(self.image), np.full((2, len(points)), np.nan)
+        margin = 0 if ball is None else np.array(ball.shape) // 2
+        inside, box, voxels = self._around(points, margin)
+        found[0, inside] = luma(self._with_nan(box[*voxels.T]))
+        if ball is not None and len(voxels):
+            means = _local_means(luma(self._with_nan(box)), ball)
+            found[1, inside] = means[*voxels.T]
+        return found
+
+    def _around(
+        self, points: np.ndarray, margin: np.ndarray | int
+    ) -> tuple[np.ndarray, ...]:
+        """Return which points are inside, a box, and their voxels in it."""
+        data, inside = _voxels(self.image), _is_inside(points, self.image)
+        voxels = _nearest(points[inside])
+        if not len(voxels):
+            return inside, np.empty((0, 0, 0, data.shape[-1])), voxels
+        low = np.maximum(voxels.min(axis=0) - margin, 0)
+        high = voxels.max(axis=0) + margin + 1
+        box = sliced(data, tuple(map(slice, low.tolist(), high.tolist())))
+        if is_lazy(box):
+            (box,) = compute(box, stage='Measuring')
+        return inside, box, voxels - low
 
     def _with_nan(self, stored: np.ndarray) -> np.ndarray:
         values = stored.astype(float)
@@ -205,26 +317,43 @@ def _slabs(
         yield start * np.eye(3)[axis], slab
 
 
-def _offsets_within_voxel(to_source: np.ndarray, count: int) -> np.ndarray:
-    """Divide a mask's voxel finely enough to meet each source voxel in it."""
-    spans = np.abs(to_source[:3, :3]).max(axis=0)
-    parts = np.ceil(spans - 1e-3).clip(1).astype(int)
-    parts[count:] = 1
-    return (np.indices(parts).reshape(3, -1).T + 0.5) / parts - 0.5
+def _marked(
+    mask: SpatialImage, most: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Give the labels and indices of up to `most` voxels at a time."""
+    for start, slab in _slabs(mask, _POINTS_AT_ONCE, 'Measuring'):
+        marked = np.argwhere(slab[..., 0])
+        for first in range(0, len(marked), most):
+            part = marked[first : first + most]
+            yield slab[*part.T, 0].astype(int), part + start.astype(int)
 
 
-def _grouped(
-    items: np.ndarray, labels: np.ndarray
-) -> Iterator[tuple[int, np.ndarray]]:
-    order = np.argsort(labels, kind='stable')
-    names, starts = np.unique(labels[order], return_index=True)
-    return zip(names.tolist(), np.split(items[order], starts)[1:], strict=True)
+def _ball(grid: Grid) -> np.ndarray | None:
+    """Return the voxels whose centres lie within a sphere of 1 ml."""
+    if len(grid.spatial_axes) < 3 or grid.units == 'pixel':
+        return None
+    steps = grid.affine_in('mm')[:3, :3]
+    reach = (_RADIUS * np.linalg.norm(np.linalg.inv(steps), axis=1)) // 1
+    if reach.max() > _LONGEST_REACH:
+        return None
+    offsets = np.indices(2 * reach.astype(int) + 1).transpose(1, 2, 3, 0)
+    return np.linalg.norm((offsets - reach) @ steps.T, axis=-1) <= _RADIUS
 
 
-def _pooled(parts: list[tuple[Peak, float, int]], size: float) -> RegionValues:
-    peaks, sums, counts = zip(*parts, strict=True)
-    peak = max(peaks, key=lambda peak: peak.value)
-    return RegionValues(peak, sum(sums) / sum(counts), size * sum(counts))
+def _local_means(values: np.ndarray, ball: np.ndarray) -> np.ndarray:
+    """Average what is known within a ball around each voxel."""
+    # scipy.signal would do this, but takes longer to import than this to run.
+    from scipy import fft
+
+    reach = np.array(ball.shape) // 2
+    shape = [fft.next_fast_len(n, True) for n in values.shape + 2 * reach]
+    kept = tuple(map(slice, reach, reach + values.shape))
+    spectrum = fft.rfftn(ball.astype(float), shape)
+    sums, counts = (
+        fft.irfftn(fft.rfftn(each, shape) * spectrum, shape)[kept]
+        for each in (np.nan_to_num(values), np.isfinite(values).astype(float))
+    )
+    return sums / counts.round().clip(1)
 
 
 def _nearest(points: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...device import on_gpu
 from ...errors import FusionError
-from ...image import Array, SpatialImage
+from ...image import Array, ImageLike, SpatialImage, as_image
 from ...lazy.chunks import Spans, chunk_spans, working_chunks
 from ...lazy.memory import as_dask, sliced
 from ...spatial.warps import Warp
@@ -23,8 +23,8 @@ from .interpolation import Interpolator
 
 
 def resample(
-    image: SpatialImage,
-    reference: SpatialImage,
+    image: ImageLike,
+    reference: ImageLike,
     *,
     transform: Sequence[Sequence[float]] | np.ndarray | Warp | None = None,
 ) -> SpatialImage:
@@ -41,7 +41,8 @@ def resample(
     Returns
     -------
     SpatialImage
-        Lazy float32, NaN outside the field of view of `image`.
+        Lazy float32, NaN outside the field of view of `image`. Labels keep
+        their type and their values, and are 0 outside.
 
     Examples
     --------
@@ -50,6 +51,7 @@ def resample(
     >>> resample(coarse, fine).shape
     (7, 7)
     """
+    image, reference = (as_image(i, strict=True) for i in (image, reference))
     reference, image = in_one_world([reference, image], [False, True])
     metadata = dict(image.metadata)
     if transform is not None:
@@ -65,9 +67,18 @@ def resample(
     orientation = nearest_orientation(reference)
     target = orientation.apply(reference)
     source, grid = match_grids(image, target, transform)
+    plane = len(orientation.names) == 2
+    if metadata.get('labels') and not image.is_colour:
+        from .nearest import nearest_data
+
+        data = nearest_data(source, grid)
+        data = sliced(data, np.s_[..., 0, :, :]) if plane else data
+    else:
+        data = resampled_data(source, grid, plane=plane)
+    metadata.pop('uneven_slices', None)
     placed = replace(
         target,
-        data=resampled_data(source, grid, plane=len(orientation.names) == 2),
+        data=data,
         axes=frame_axes(image) + orientation.names + 's' * image.is_colour,
         name=image.name,
         metadata=metadata,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import json
 import warnings
 from collections.abc import Iterable
 from io import BytesIO
@@ -27,6 +26,7 @@ from ..layout import (
 from ..storage.raw import read_voxels
 from ..storage.streams import codec_of, open_decoded, write_gzip
 from ..values import as_levels, slabs
+from .bids import sidecar_metadata
 from .registry import stem_of, suffix_of
 
 _UNITS = {1: 'm', 2: 'mm', 3: 'um'}
@@ -34,6 +34,7 @@ _SECONDS = {8: 1.0, 16: 1e-3, 24: 1e-6}
 _NEAREST_UNITS = {'cm': 'mm', 'nm': 'um'}
 _RGB_INTENTS = (2003, 2004)
 _VECTOR = 1007
+_LABEL_INTENTS = (1002, 1003)
 _COMMENT = 6
 _SCANNER = 1
 #: The bits of `xyzt_units` that hold the units of length and of time.
@@ -73,16 +74,8 @@ def read_all(path: Path) -> list[SpatialImage]:
         or (intent == _VECTOR and is_itk_colour(data.dtype, shape[-1]))
     ):
         axes = 'xyzts'
-    codes = int(header['xyzt_units']) if is_nifti else 0
-    space = is_nifti and int(header['sform_code'] or header['qform_code'])
-    metadata = _sidecar(path) | annotation.metadata_in(note)
-    metadata.pop('nifti_space', None)
-    if space > _SCANNER:
-        metadata['nifti_space'] = space
-    if len(shape) > 3 and shape[3] > 1 and codes & _TIME_BITS in _SECONDS:
-        metadata['time_step'] = (
-            float(header['pixdim'][4]) * _SECONDS[codes & _TIME_BITS]
-        )
+    space = is_nifti and _space(header)
+    units, metadata = described(header, path)
     # nibabel has made 1 of a step of 0.
     if len(shape) > 2 and not space and header['pixdim'][3] == 1:
         metadata['z_step_assumed'] = True
@@ -102,10 +95,7 @@ def read_all(path: Path) -> list[SpatialImage]:
         data,
         affine,
         axes,
-        _UNITS.get(
-            codes & _LENGTH_BITS,
-            'pixel' if note.get('units') == 'pixel' else 'mm',
-        ),
+        units,
         metadata=metadata,
         has_geometry=bool(space) or has_matrix,
     )
@@ -179,26 +169,53 @@ def _beside(path: Path, suffix: str) -> Path:
     return path.with_name(stem_of(path) + suffix)
 
 
-def _sidecar(path: Path) -> dict[str, Any]:
-    """Take the modality and units, and nothing personal, from BIDS JSON."""
-    try:
-        fields = json.loads(_beside(path, '.json').read_bytes())
-        found = {
-            'modality': fields.get('Modality'),
-            'value_units': fields.get('Units'),
-        }
-    except (OSError, ValueError, AttributeError):
-        return {}
-    if found['modality'] == 'PET' or 'TracerName' in fields:
-        found['modality'] = 'PT'
-    return {key: v for key, v in found.items() if isinstance(v, str)}
+def described(header: Any, path: Path | None) -> tuple[str, dict[str, Any]]:
+    """Return the units and metadata of any header, and of a sidecar."""
+    is_nifti = isinstance(header, nib.Nifti1Header)
+    note = _note(header) if is_nifti else {}
+    metadata = sidecar_metadata(_beside(path, '.json')) if path else {}
+    metadata |= annotation.metadata_in(note)
+    metadata.pop('nifti_space', None)
+    if not is_nifti:
+        return 'mm', metadata
+    codes, shape = int(header['xyzt_units']), header.get_data_shape()
+    if (space := _space(header)) > _SCANNER:
+        metadata['nifti_space'] = space
+    if header['intent_code'] in _LABEL_INTENTS:
+        metadata['labels'] = True
+    if len(shape) > 3 and shape[3] > 1 and codes & _TIME_BITS in _SECONDS:
+        metadata['time_step'] = (
+            float(header['pixdim'][4]) * _SECONDS[codes & _TIME_BITS]
+        )
+    unstated = 'pixel' if note.get('units') == 'pixel' else 'mm'
+    return _UNITS.get(codes & _LENGTH_BITS, unstated), metadata
+
+
+def _space(header: Any) -> int:
+    return int(header['sform_code'] or header['qform_code'])
+
+
+def in_nibabel(image: SpatialImage, losses: list[str]) -> Any:
+    image = _as_stored(image, losses)
+    header, data = _header(image, losses), image.data
+    if image.is_colour:
+        data = np.ascontiguousarray(data).view(header.get_data_dtype())
+    is_long = isinstance(header, nib.Nifti2Header)
+    affine = image.affine_in(_NEAREST_UNITS.get(image.units, image.units))
+    return (nib.Nifti2Image if is_long else nib.Nifti1Image)(
+        data.reshape(header.get_data_shape()), affine, header
+    )
+
+
+def _as_stored(image: SpatialImage, losses: list[str]) -> SpatialImage:
+    if image.is_colour:
+        image = as_levels(image, 'uint8', losses)
+    return arranged(as_xy_plane(image), 'xyztcqs')
 
 
 def write(path: Path, image: SpatialImage) -> list[str]:
     losses: list[str] = []
-    if image.is_colour:
-        image = as_levels(image, 'uint8', losses)
-    image = arranged(as_xy_plane(image), 'xyztcqs')
+    image = _as_stored(image, losses)
     header = _header(image, losses)
     start = BytesIO()
     header.write_to(start)
@@ -236,7 +253,9 @@ def _header(image: SpatialImage, losses: list[str]) -> Any:
     if 't' in image.axes and image.metadata.get('time_step'):
         header['pixdim'][4] = image.metadata['time_step']
         header['xyzt_units'] += 8
-    if count == 5 and not samples:
+    if image.metadata.get('labels') and count < 5:
+        header.set_intent('label')
+    elif count == 5 and not samples:
         header.set_intent('vector')
     if image.metadata.get('value_range') and not samples:
         header['cal_min'], header['cal_max'] = image.metadata['value_range']

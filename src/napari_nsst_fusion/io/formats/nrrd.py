@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from ...geometry.orientation import as_volume
 from ...geometry.transforms import LPS_TO_RAS
 from ...image import MILLIMETRES_PER_UNIT, SPATIAL_AXES, Array, SpatialImage
 from .. import annotation, faults, units
+from ..labels import Region, hex_colour, with_regions
 from ..layout import (
     affine_from_steps,
     arranged,
@@ -30,6 +32,7 @@ from ..values import slabs
 _CODECS = {'gzip': 'gzip', 'gz': 'gzip', 'bzip2': 'bz2', 'bz2': 'bz2'}
 _DOMAIN_KINDS = ('domain', 'space', 'none', '???')
 _COLOUR_KINDS = ('rgb-color', 'rgba-color', '3-color', '4-color')
+_STORED_AS = [f'Segmentation_{w}Representation' for w in ('Source', 'Master')]
 _TYPES = {'float32': 'float', 'float64': 'double'}
 
 
@@ -60,7 +63,29 @@ def read_all(path: Path) -> list[SpatialImage]:
     if image.units == 'mm' and note.get('units') in MILLIMETRES_PER_UNIT:
         noted = note['units']
         image = replace(image, affine=image.affine_in(noted), units=noted)
+    if 'Segment0_ID' in header or 'Segment0_Name' in header:
+        image = _segmentation(image, header)
     return [squeezed(annotation.flattened(image, note))]
+
+
+def _segmentation(image: SpatialImage, header: dict[str, Any]) -> SpatialImage:
+    """Name the segments of 3D Slicer's .seg.nrrd."""
+    regions = []
+    for number in itertools.count():
+        prefix = f'Segment{number}_'
+        name = header.get(prefix + 'Name', header.get(prefix + 'ID'))
+        if name is None:
+            break
+        colour = np.array(header.get(prefix + 'Color', '').split(), float)
+        # Slicer 4.10 gave each segment a layer, and stated neither of these.
+        label = int(header.get(prefix + 'LabelValue', 1))
+        layer = int(header.get(prefix + 'Layer', number * ('q' in image.axes)))
+        regions.append(Region(label, name, hex_colour(255 * colour), layer))
+    if any(header.get(key) == 'Fractional labelmap' for key in _STORED_AS):
+        # Shares run from -108 to 108.
+        image = replace(image, data=(image.data > 0).astype(np.uint8))
+    layered = replace(image, axes=image.axes.replace('q', 'c'))
+    return with_regions(layered, regions)
 
 
 def source_files(path: Path) -> list[Path]:

@@ -268,6 +268,22 @@ def _scan_grid_under(
     return None
 
 
+def scan_grid_around(mask: SpatialImage) -> Placement | None:
+    """Return the latest scan's grid that a mask was cropped from.
+
+    A tilted crop, laid along the axes by itself, would slide off its scan.
+    """
+    for reference in reversed(_SCAN_GRIDS.keyrefs()):
+        grid = reference()
+        if grid and grid.units == mask.units and grid.carried_to(mask):
+            count = len(grid.shape)
+            middle = [*np.divide([*mask.spatial_shape, 0][:3], 2), 1]
+            at = np.linalg.solve(grid.exact, mask.affine @ middle)[:count]
+            if ((at >= 0) & (at <= grid.shape)).all():
+                return grid
+    return None
+
+
 def _layer_matrix(state: Mapping[str, Any]) -> np.ndarray:
     from napari.utils.transforms import CompositeAffine
 

@@ -1,43 +1,46 @@
-"""Telling a mask from a scan, since most files do not say which they hold."""
+"""Masks as Labels layers, with their names and colours."""
 
 from __future__ import annotations
 
-import re
+from collections.abc import Sequence
+from dataclasses import replace
 
-import numpy as np
+from ...image import Array, SpatialImage
+from ...io.labels import as_labels, layers_of, region_colours, regions_of
+from ...io.labels import is_mask as is_mask
+from .conversion import LayerData, image_to_layer_data, scan_grid_around
+from .placement import Placement
 
-from ...geometry.orientation import is_anatomical
-from ...image import SpatialImage
-from ...lazy.execution import is_lazy
-
-_NAME = re.compile(
-    r'(?<![a-z])(mask|[ad]?seg(mentation)?|label|roi)s?(?![a-z])'
-)
-#: An unnamed mask has labels up to this. A scan's values run far higher.
-_HIGHEST_LABEL = 32
-#: At least this share of a mask's labelled voxels equal their neighbour.
-_EVEN = 0.5
+#: A cyclic colormap has an entry for every label up to the highest.
+_MOST_COLOURS = 255
+_MOST_NAMES = 2
 
 
-def is_mask(image: SpatialImage) -> bool:
-    """Tell by its metadata, or by even patches of whole numbers."""
-    if image.metadata.get('labels') or image.data.dtype == bool:
-        return True
-    if image.is_colour or image.data.dtype.kind not in 'iuf':
-        return False
-    is_named = bool(_NAME.search(image.name.lower()))
-    if is_lazy(image.data):
-        return is_named and image.data.dtype.kind != 'f'
-    if not (is_named or is_anatomical(image)):
-        return False
-    values = np.ravel(image.data, order='K')
-    if not values.max() <= (2**16 - 1 if is_named else _HIGHEST_LABEL):
-        return False
-    labelled = np.flatnonzero(values[:-1])
-    labels = values[labelled]
-    return bool(
-        labels.size
-        and values.min() == 0
-        and (labels == np.rint(labels)).all()
-        and np.mean(labels == values[labelled + 1]) >= _EVEN
-    )
+def mask_layers(
+    mask: SpatialImage,
+    coarser: Sequence[Array] = (),
+    like: Placement | None = None,
+) -> list[LayerData]:
+    """Return a layer, or several where regions overlap."""
+    made = []
+    for image in layers_of(mask):
+        regions = regions_of(image)
+        if image.data.dtype.kind == 'f':
+            image = as_labels(image)
+        if names := [region.name for region in regions]:
+            listed = ', '.join(names[:_MOST_NAMES])
+            image = replace(
+                image, name=listed + '…' * (len(names) > _MOST_NAMES)
+            )
+        place = like or scan_grid_around(image)
+        layer = image_to_layer_data(
+            image, like=place, labels=True, coarser=coarser
+        )
+        if labels := [region.label for region in regions]:
+            layer[1]['features'] = {'index': labels, 'name': names}
+        if 0 < max(labels, default=0) <= _MOST_COLOURS:
+            # For a direct colormap napari compiles code on the GUI thread.
+            codes = region_colours(image, range(1, max(labels) + 1))
+            layer[1]['colormap'] = ['transparent', *(f'#{c}' for c in codes)]
+        made.append(layer)
+    return made

@@ -12,7 +12,7 @@ import numpy as np
 
 from ... import metrics as scoring
 from ...errors import FusionError, Keyword
-from ...fusion.inputs import in_suv, source_images, visible_part
+from ...fusion.inputs import in_suv, listed_images, source_images, visible_part
 from ...fusion.matching import matched, reordered
 from ...fusion.mosaic.composites import composites, share_no_voxel
 from ...fusion.plan import plan
@@ -23,7 +23,8 @@ from ...fusion.survey import completed_limits
 from ...geometry.alignment import Alignment, align, lay_out
 from ...geometry.extents import cropped
 from ...geometry.placement import at_one_depth, source_labels
-from ...image import Array, SpatialImage
+from ...image import Array, SpatialImage, as_image
+from ...io.labels import together
 from ...lazy.memory import sliced
 from ...lazy.tiling import Blocks, Request
 from ...methods import method_for
@@ -231,6 +232,7 @@ def compare_images(
     plane. `data_range` is that of `score`, or 'own' for the limits that
     fusion would find for each image. `stack_axis` splits a single source.
     """
+    sources, fused = listed_images(sources), as_image(fused)
     stored = fused.metadata.get('recipe') or {}
     recipe = stored_recipe(fused)
     if recipe.suv:
@@ -400,11 +402,7 @@ def _aligned(
     labels = ['The fused image', *source_labels(sources), 'The mask']
     images = list(map(visible_part, (fused, *sources), labels))
     if mask is not None:
-        inside = abs(mask.data) > 0
-        if mask.is_colour:
-            inside = inside[..., :3].any(axis=-1)
-        axes = mask.axes.removesuffix('s')
-        images.append(replace(mask, data=inside.astype(np.uint8), axes=axes))
+        images.append(together(as_image(mask)))
     layout = lay_out(
         images,
         reference=0,

@@ -8,7 +8,8 @@ import numpy as np
 
 from ...errors import FusionError
 from ...fusion.result import FusionResult
-from ...image import SpatialImage
+from ...image import ImageLike
+from ...io.labels import together
 from ...lazy.execution import compute, report
 from ...methods import method_for
 from ...methods.automatic_scale import CT_CURVE
@@ -17,6 +18,13 @@ from ...metrics import Scores
 from ...metrics.catalogue import FINDINGS
 from ...metrics.findings import Findings
 from ...statistics.tissue import typical_tissue
+from ..regions import (
+    drawn_on,
+    on_result,
+    read_regions,
+    sources_of,
+    transform_of,
+)
 from . import ITSELF, Comparison, compare_result
 
 #: The arrays are held whole, as a finding may span any number of planes.
@@ -28,7 +36,7 @@ _RIM = 2
 _WHITE_PERCENTILE = 99.9
 
 
-def findings_kept(result: FusionResult, mask: SpatialImage) -> Scores:
+def findings_kept(result: FusionResult, mask: ImageLike) -> Scores:
     """Return how plain outlined findings are in a result, against its sources.
 
     Each score is a ratio to that of the best source, shown alone in a window
@@ -37,8 +45,9 @@ def findings_kept(result: FusionResult, mask: SpatialImage) -> Scores:
     Parameters
     ----------
     result : FusionResult
-    mask : SpatialImage
-        Not zero inside the findings. It may lie on any grid.
+    mask : image or path
+        Not zero inside the findings, or any `regions` of `measure`. It may lie
+        on any grid, and follows the transform of its scan.
 
     Returns
     -------
@@ -53,11 +62,15 @@ def findings_kept(result: FusionResult, mask: SpatialImage) -> Scores:
     >>> import napari_nsst_fusion as nf
     >>> mask = np.pad(np.ones((8, 8)), 28)
     >>> noises = np.random.default_rng(0).normal(0, 0.05, (2, 64, 64))
-    >>> scans = [SpatialImage(0.4 + 0.2 * mask + noise) for noise in noises]
+    >>> scans = [nf.SpatialImage(0.4 + 0.2 * mask + n) for n in noises]
     >>> result = nf.fuse_images(scans, preset='overlay', limits=(0, 0.8))
-    >>> findings_kept(result, SpatialImage(mask))['finding_contrast'] > 1.2
+    >>> findings_kept(result, mask)['finding_contrast'] > 1.2
     True
     """
+    sources = sources_of(result)
+    mask = together(read_regions(mask, [source.image for source in sources]))
+    if transform_of(drawn_on(mask, sources)) is not None:
+        mask = on_result(mask, sources)
     return findings_of(compare_result(result, mask=mask))[ITSELF]
 
 

@@ -6,11 +6,11 @@ Nothing that is returned holds a patient's name, ID or dates.
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydicom import Dataset, dcmread, uid
@@ -128,11 +128,22 @@ def header_of(path: Path) -> Iterator[Dataset]:
         yield dcmread(path, defer_size=2**16, force=True)
 
 
-def read_slices(path: Path) -> list[Slice]:
+class Drawing(NamedTuple):
+    """A file of regions."""
+
+    path: Path
+    modality: str
+    number: str
+
+
+def read_slices(path: Path) -> Sequence[Slice | Drawing]:
     """Return a file's frames; none if it is a report, a plan or an index."""
     series_uid = None
     try:
         with header_of(path) as ds:
+            if 'StructureSetROISequence' in ds or 'SegmentSequence' in ds:
+                kind = 'SEG' if 'SegmentSequence' in ds else 'RTSTRUCT'
+                return [Drawing(path, kind, str(ds.get('SeriesNumber') or 0))]
             if 'Rows' in ds:
                 series_uid = str(ds.get('SeriesInstanceUID') or path.parent)
             keyword = next((k for k in PIXEL_KEYWORDS if k in ds), None)

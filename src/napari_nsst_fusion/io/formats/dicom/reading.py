@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
 from ....errors import FusionError, FusionWarning
 from ....image import SpatialImage
 from ....lazy.execution import report
+from ...faults import reading
+from ...labels import check_frame
+from .contours import contour_image
 from .grouping import split_into_stacks
-from .headers import BadFile, Slice, read_slices
+from .headers import BadFile, Drawing, Slice, header_of, read_slices
 from .patients import digest
 from .recognising import dicom_files
 from .volumes import to_image
@@ -64,8 +68,11 @@ def read(
 ) -> SpatialImage:
     """Read one series, chosen by number, modality, description or UID."""
     path = Path(path)
-    choices, orphans = _survey(path)
+    choices, drawings, orphans = _survey(path)
     found = [c for c in choices if series is None or c.matches(str(series))]
+    wanted = [d for d in drawings if str(series).upper() in ('NONE', *d[1:])]
+    if not found and (wanted or not choices):
+        return _one_drawing(path, wanted, _images(path, choices, []))
     unreadable = len(orphans) * (series is None)
     # A reformatted series often includes one scout image, which is left out.
     volumes = [choice for choice in found if len(choice.stack) > 1]
@@ -93,11 +100,12 @@ def read(
 def read_all(path: str | PathLike[str]) -> list[SpatialImage]:
     """Read every series; one that is damaged is skipped with a warning."""
     path = Path(path)
-    choices, faults = _survey(path)
-    images = []
-    for choice in choices:
+    choices, drawings, faults = _survey(path)
+    images = _images(path, choices, faults)
+    scans = tuple(images)
+    for drawing in drawings:
         try:
-            images.append(choice.image(path))
+            images.append(_drawn(drawing, scans))
         except FusionError as error:
             faults.append(error)
     if not images:
@@ -107,25 +115,79 @@ def read_all(path: str | PathLike[str]) -> list[SpatialImage]:
     return images
 
 
-def _survey(path: Path) -> tuple[list[_Choice], list[FusionError]]:
-    """Return the images under a path, and errors of files outside them."""
+def read_drawing(path: Path, scans: Sequence[SpatialImage]) -> SpatialImage:
+    """Read the one RTSTRUCT or SEG under a path, on the slices of its scan."""
+    with reading(path):
+        choices, drawings, faults = _survey(path)
+    beside = _images(path, choices, faults)
+    image = _one_drawing(path, drawings, [*beside, *scans])
+    check_frame(image, scans)
+    return image
+
+
+def _images(
+    path: Path, choices: Sequence[_Choice], faults: list[FusionError]
+) -> list[SpatialImage]:
+    images = []
+    for choice in choices:
+        try:
+            images.append(choice.image(path))
+        except FusionError as error:
+            faults.append(error)
+    return images
+
+
+def _one_drawing(
+    path: Path, drawings: Sequence[Drawing], scans: Sequence[SpatialImage]
+) -> SpatialImage:
+    if len(drawings) != 1:
+        names = ', '.join(d.path.name for d in drawings[:_LISTED_SERIES])
+        raise FusionError(
+            f'{path} holds {len(drawings) or "no"} files of RTSTRUCT or SEG; '
+            f'give the path of one{": " * bool(names)}{names}.'
+        )
+    return _drawn(drawings[0], scans)
+
+
+def _drawn(drawing: Drawing, scans: Sequence[SpatialImage]) -> SpatialImage:
+    path = drawing.path
+    try:
+        with header_of(path) as ds:
+            if drawing.modality == 'SEG':
+                from .segments import segment_image
+
+                image = segment_image(path, scans)
+            else:
+                image = contour_image(ds, scans)
+        check_frame(image, scans)
+    except FusionError as error:
+        named = f'{path}: ' * (str(path) not in str(error))
+        raise FusionError(named, *error.args) from None
+    return replace(image, name=f'{drawing.modality} {drawing.number}')
+
+
+def _survey(
+    path: Path,
+) -> tuple[list[_Choice], list[Drawing], list[FusionError]]:
+    """Return the scans and regions under a path, and other files' errors."""
     files = dicom_files(path)
-    slices: list[Slice] = []
+    found: list[Slice | Drawing] = []
     # By series, or by folder where a file is too short to name its series.
     faults: dict[str | Path, FusionError] = {}
     for done, file in enumerate(files):
         report('Reading DICOM headers', done / len(files))
         try:
-            slices += read_slices(file)
+            found += read_slices(file)
         except BadFile as error:
             culprit = error.series_uid or file.resolve().parent
             faults.setdefault(culprit, FusionError(*error.args))
-    if not slices:
+    if not found:
         raise next(iter(faults.values()), None) or FusionError(
             f'{path} holds no DICOM images; give a folder or file that does.'
         )
 
-    stacks = split_into_stacks(slices)
+    drawings = [one for one in found if isinstance(one, Drawing)]
+    stacks = split_into_stacks(s for s in found if isinstance(s, Slice))
     stacks.sort(key=lambda stack: int(stack[0].series.number))
     totals = Counter(stack[0].series.number for stack in stacks)
     counted: Counter[str] = Counter()
@@ -138,4 +200,4 @@ def _survey(path: Path) -> tuple[list[_Choice], list[FusionError]]:
         fault = faults.get(series.uid) or faults.get(folder)
         choices.append(_Choice(series.number + suffix, stack, fault))
     claimed = [choice.fault for choice in choices]
-    return choices, [f for f in faults.values() if f not in claimed]
+    return choices, drawings, [f for f in faults.values() if f not in claimed]

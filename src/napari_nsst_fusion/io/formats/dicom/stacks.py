@@ -63,13 +63,12 @@ def lay_out(stack: list[Slice], label: str) -> Layout:
     )
     times = np.array([frame[0].clocks for frame in frames])
     is_timed = first.stack_axis == 't' or np.ptp(times, axis=0).any()
-    return Layout(
-        frames,
-        planes,
-        LPS_TO_RAS @ affine,
-        't' if is_timed else 'q',
-        _time_step(times),
-    )
+    metadata: dict[str, Any] = _time_step(times)
+    if len(places) > 1 and not is_even(depths):
+        # Contours lie on the slices as they were recorded.
+        metadata['uneven_slices'] = (points @ LPS_TO_RAS[:3, :3]).tolist()
+    axis = 't' if is_timed else 'q'
+    return Layout(frames, planes, LPS_TO_RAS @ affine, axis, metadata)
 
 
 def depths_of(stack: list[Slice]) -> np.ndarray:

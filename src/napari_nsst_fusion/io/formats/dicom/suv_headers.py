@@ -16,6 +16,7 @@ from pydicom import datadict, valuerep
 
 from .attributes import Attributes
 from .scales import Scale
+from .suv import HALF_LIVES
 
 _DAY = 86_400
 #: Stands in for a date that is not given.
@@ -47,13 +48,13 @@ _MAX_LEAD = 600
 _MAX_HALF_LIVES = 10
 #: Times in a header that are within this many seconds are the same.
 _SAME_TIME = 2
-#: Seconds, by the nuclide's SNOMED CT code and its older SNOMED RT code.
-_HALF_LIVES = {
-    ('40565003', 'C-105A1'): 1223.0,  # C-11
-    ('21576001', 'C-107A1'): 597.9,  # N-13
-    ('129504001', 'C-B1038'): 122.24,  # O-15
-    ('77004003', 'C-111A1'): 6586.2,  # F-18
-    ('35337001', 'C-131A3'): 4062.6,  # Ga-68
+#: By their SNOMED CT code and their older SNOMED RT code.
+_NUCLIDES = {
+    ('40565003', 'C-105A1'): 'c11',
+    ('21576001', 'C-107A1'): 'n13',
+    ('129504001', 'C-B1038'): 'o15',
+    ('77004003', 'C-111A1'): 'f18',
+    ('35337001', 'C-131A3'): 'ga68',
 }
 
 
@@ -248,9 +249,9 @@ def _decayed_dose(frame: Attributes, start: float | None) -> float:
 def _half_life(tracer: Attributes) -> float:
     if not tracer.get('RadionuclideHalfLife'):
         for nuclide in tracer.get('RadionuclideCodeSequence') or []:
-            for codes, seconds in _HALF_LIVES.items():
+            for codes, name in _NUCLIDES.items():
                 if nuclide.get('CodeValue') in codes:
-                    return seconds
+                    return HALF_LIVES[name]
     return _positive(tracer, 'RadionuclideHalfLife')
 
 
