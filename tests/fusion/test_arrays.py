@@ -305,7 +305,7 @@ def test_a_source_map_counts_past_255(rng):
         ([PLANE, PLANE * 1j], {}, 'complex128'),
         ([PLANE, PLANE * np.nan], {}, 'Source 2 has no finite values'),
         ([PLANE, [[1], [1, 2]]], {}, 'different shapes'),
-        (['a.png', 'b.png'], {}, 'read(path)'),
+        (['a.png', 'b.png'], {}, 'fuse_images'),
         ([nf.SpatialImage(PLANE)] * 2, {}, 'fuse_images'),
         ([PLANE] * 2, {'denoize': True}, "did you mean 'denoise'"),
         ([PLANE] * 2, {'automatic': ()}, 'Unknown option'),

@@ -310,7 +310,7 @@ def test_bad_input_is_named(scans, error_of, tmp_path):
         ('two or more sources', t1, {}),
         ('do not overlap', [t1, far], {}),
         ('one shape', planes, {}),
-        ('read(path)', ['t1.nii', 'pet.nii'], {}),
+        ('does not exist', ['t1.nii', 'pet.nii'], {}),
         ('plain arrays', [t1.data, t1.data], {}),
         ("did you mean 'reference'", scans, {'referance': 0}),
         ('reference=2', scans, {'reference': 2}),

@@ -73,7 +73,7 @@ def as_labels(image: SpatialImage) -> SpatialImage:
     if data.dtype.kind == 'f':
         data = np.nan_to_num(data, posinf=-1, neginf=-1)
     is_whole = data.dtype.kind != 'f' or abs(data - data.round()).max() < 0.01
-    if not is_whole or data.min() < 0 or data.max() >= 2**63:
+    if not is_whole or data.min() < 0 or int(data.max()) >= 2**63:
         raise FusionError(
             f'{image.name or "The mask"} holds fractions or negative values, '
             'and so no labels; threshold it first.'
