@@ -171,10 +171,11 @@ def _files(cases: list[Case]) -> set[Path]:
 
 def _likelihood(cases: list[Case]) -> tuple[float, ...]:
     """Prefer sources that are named by words, then more files and cases."""
-    digits = max(
+    names = {source.column for case in cases for source in case.sources}
+    digits = [
         sum(map(str.isdecimal, name)) + 0.5 * name.isdecimal()
-        for name in {
-            source.column for case in cases for source in case.sources
-        }
-    )
-    return -digits, len(_files(cases)), len(cases)
+        for name in names
+    ]
+    # Sources may be t1, t2 and flair, but all of p1 and p2 have a number.
+    numbered = sum(map(bool, digits)) / len(digits)
+    return -max(digits), len(_files(cases)), -numbered, len(cases)
