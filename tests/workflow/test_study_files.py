@@ -35,11 +35,6 @@ def found(tmp_path):
         ('1A.png 1B.png 2A.png 2B.png', '', '1 2'),
         ('1_t1.nii 1_t2.nii 2_t1.nii 2_t2.nii', '', '1 2'),
         ('p1/ct.nii.gz p1/pet.nii.gz p2/ct.nii.gz p2/pet.nii.gz', '', 'p1 p2'),
-        (
-            'p1/t1.nii p1/t2.nii p1/pd.nii p2/t1.nii p2/t2.nii p2/pd.nii',
-            '',
-            'p1 p2',
-        ),
         ('ir/1.png ir/2.png vi/1.png vi/2.png', '', '1 2'),
         ('CT/1_ct.png CT/2_ct.png MR/MR1.png MR/MR2.png', 'CT MR', '1 2'),
         ('a/CT/1.png a/MR/1.png b/PET/1.png b/MR/1.png', '', 'a/1 b/1'),
@@ -49,6 +44,11 @@ def found(tmp_path):
 )
 def test_layouts_of_sources(found, names, folders, cases):
     assert found(names, folders) == (dict.fromkeys(cases.split(), 2), [])
+
+
+def test_more_sources_than_patients_are_not_taken_for_the_cases(found):
+    names = 'p1/t1.nii p1/t2.nii p1/pd.nii p2/t1.nii p2/t2.nii p2/pd.nii'
+    assert found(names, '') == ({'p1': 3, 'p2': 3}, [])
 
 
 def test_files_that_are_no_source_are_named(found):
