@@ -1,6 +1,7 @@
 """Odd shapes, types, layouts and values: a right answer, or a clear error."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import dask.array as da
 import numpy as np
@@ -161,7 +162,8 @@ def test_any_images_fuse_and_are_mapped(preset, sources, lazy):
 def test_an_image_fused_with_itself_comes_back(preset, array):
     def call():
         images = [nf.SpatialImage(array)] * 2
-        return nf.fuse_images(images, **grey(preset), denoise=False)
+        options = {'denoise': False, 'auto_curves': False}
+        return nf.fuse_images(images, **grey(preset), **options)
 
     if result := or_refused(call, [array]):
         expected = np.where(np.isfinite(array), array, np.nan).astype('g')
@@ -201,9 +203,13 @@ def test_units_do_not_matter(preset, shape, rng, octaves, offset):
         gain = 2.0 ** max(octaves // 10, -64 if preset == 'focus' else -99)
         scaled = nf.fuse([first * gain, second * gain], preset=preset) / gain
     else:
-        scaled = nf.fuse(
-            [(first + offset) * 2.0**octaves, second], preset=preset
+        scaled = nf.fuse([first * 2.0**octaves, second], preset=preset)
+        # Where 0 lies tells a role, and with it a curve.
+        linear = partial(
+            nf.fuse, preset=preset, roles=['anatomical'] * 2, auto_curves=False
         )
+        moved = linear([(first + offset) * 2.0**octaves, second])
+        np.testing.assert_allclose(moved, linear([first, second]), 1e-3, 1e-3)
     np.testing.assert_allclose(scaled, fused, rtol=1e-3, atol=1e-3)
 
 

@@ -59,7 +59,10 @@ def with_automatic_scales(
     limits: Sequence[Pair],
 ) -> Recipe:
     """Give MR, CT and uptake the limits and the curve that suit each."""
-    to_scale = _unscaled(recipe, images)
+    # Multiples of the largest floats would overflow.
+    to_scale = [
+        i for i in _unscaled(recipe, images) if np.abs(limits[i]).max() < 1e300
+    ]
     scales: list[Scale] = [(pair, None) for pair in limits]
     curves = recipe.per_source('curves', len(images))
     mr = [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import sys
 import operator
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -188,4 +189,5 @@ def _limits(summary: _Summary, shape: tuple[int, ...], number: int) -> Pair:
             high = highs.highest_up_to(shared_low + reach)
     low += 0.0  # Not -0.0.
     # A constant source shows nothing, so it becomes black.
-    return (low, high) if low < high else (low, low + max(abs(low) / 2, 1))
+    above = min(low + max(abs(low) / 2, 1), sys.float_info.max)
+    return low, high if low < high else above

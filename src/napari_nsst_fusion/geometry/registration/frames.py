@@ -99,6 +99,8 @@ def _detail(values: np.ndarray) -> np.ndarray:
     from scipy import ndimage
 
     known = np.isfinite(values)
+    # Sums of huge values would overflow.
+    values = values / (abs(values[known]).max() or 1)
     values = np.where(known, values, values[known].mean())
     detail = ndimage.gaussian_filter(values, 1.0, truncate=3)
     detail -= ndimage.uniform_filter(detail, 15)
