@@ -30,7 +30,6 @@ LAYERS = [
     {'errors', 'scratch'},
 ]
 DEPTH = {part: depth for depth, row in enumerate(LAYERS) for part in row}
-WITHOUT_CIRCLES = {'compiled', 'lazy', 'methods', 'statistics', 'transform'}
 TASK_MODULES = 'dask.task_spec', 'dask._', 'dask.highlevelgraph', 'dask.core'
 GUI_COMMAND = 'cli.gui'
 GUI_LIBRARIES = {
@@ -71,7 +70,7 @@ def test_no_modules_import_each_other_in_a_circle():
         # What is imported is a module, or else a name in one.
         name = name.removeprefix(f'{PACKAGE}.')
         other = name if name in modules else name.rpartition('.')[0]
-        if top(module) in WITHOUT_CIRCLES and other in modules:
+        if other in modules:
             needs[module.removesuffix('.__init__')].add(other)
     assert 'lazy.layers' in needs['lazy.memory']
     TopologicalSorter(needs).prepare()

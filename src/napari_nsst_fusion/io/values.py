@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ..device import on_gpu
 from ..errors import FusionError
 from ..image import Array, SpatialImage
 from ..lazy.execution import execution, report
@@ -26,7 +27,7 @@ SLAB_BYTES = 512 * 2**20
 def storable(image: SpatialImage) -> SpatialImage:
     """Return the image on the host, in a dtype that every format has."""
     data = image.data
-    if hasattr(data, '__cuda_array_interface__'):
+    if on_gpu(data):
         data = data.get()
     elif not is_lazy(data) and not isinstance(data, np.ndarray):
         import dask.array as da
@@ -72,17 +73,14 @@ def as_levels(
     return replace(image, data=data, metadata=metadata)
 
 
-def finite_extremes(data: Array) -> tuple[Any, Any]:
-    if not is_lazy(data):
-        return _block_extremes(None, data)
-    blocks = visit_blocks([Visit(data, _block_extremes)], 'Finding the range')
-    lows, highs = zip(*(ends for *_, ends in blocks), strict=True)
-    return min(lows), max(highs)
-
-
-def _block_extremes(_: Any, block: np.ndarray) -> tuple[Any, Any]:
-    finite = block[np.isfinite(block)]
-    return (finite.min(), finite.max()) if finite.size else (np.inf, -np.inf)
+def finite_extremes(data: Array) -> tuple[float, float]:
+    if is_lazy(data):
+        visit = Visit(data, lambda _, block: _extremes(block))
+        blocks = visit_blocks([visit], 'Finding the range')
+        ends = [end for *_, found in blocks for end in found]
+    else:
+        ends = _extremes(data)
+    return min(ends, default=math.inf), max(ends, default=-math.inf)
 
 
 def display_range(
@@ -94,12 +92,12 @@ def display_range(
     return low, high if high > low else low + max(abs(low), 1.0)
 
 
-def _extremes(values: np.ndarray, padding: float | None) -> list[float]:
+def _extremes(values: np.ndarray, padding: float | None = None) -> list[float]:
     ends = [float(values.min()), float(values.max())]
     if np.isfinite(ends).all() and padding not in ends:
         return ends
     values = values[np.isfinite(values) & (values != padding)]
-    return _extremes(values, None) if values.size else []
+    return _extremes(values) if values.size else []
 
 
 def _level_range(data: Array) -> tuple[float, float]:
@@ -108,7 +106,7 @@ def _level_range(data: Array) -> tuple[float, float]:
         return 0.0, 1.0
     if data.dtype.kind != 'f' and low >= 0 and high <= 255:
         return 0.0, 255.0
-    return float(low), float(high)
+    return low, high
 
 
 def _rounded(

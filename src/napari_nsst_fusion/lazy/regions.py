@@ -26,6 +26,7 @@ from .chunks import (
     box_at,
     chunk_edges,
     chunks_of,
+    overlap,
     slices_of,
     within,
 )
@@ -116,13 +117,16 @@ class _Regions:
             return Task(key, _copied, TaskRef(chunk), _relative(box, whole))
         if self._is_heavy(self._touched(box)):
             for whole in list(chunks):
-                if (piece := _shared(whole, box)) != whole:
+                if (piece := overlap(whole, box)) and piece != whole:
                     del chunks[whole]
                     chunks[piece] = self._name, 'piece', piece
         return _joined(key, box, chunks)
 
     def _touched(self, box: Box) -> list[range]:
-        return list(map(_chunks_touched, self._edges, box))
+        return [
+            range(bisect_right(edges, start) - 1, bisect_left(edges, stop))
+            for edges, (start, stop) in zip(self._edges, box, strict=True)
+        ]
 
     def _chunks(self, box: Box) -> dict[Box, Any]:
         """Return the keys of the chunks that `box` touches, by their boxes."""
@@ -168,15 +172,6 @@ def _joined(key: Any, box: Box, parts: dict[Box, Any]) -> Task:
     return Task(key, view, blocks[0], _relative(box, boxes[0]))
 
 
-def _chunks_touched(edges: list[int], span: tuple[int, int]) -> range:
-    return range(bisect_right(edges, span[0]) - 1, bisect_left(edges, span[1]))
-
-
-def _shared(first: Box, second: Box) -> Box:
-    pairs = zip(first, second, strict=True)
-    return tuple((max(a, c), min(b, d)) for (a, b), (c, d) in pairs)
-
-
 def _relative(inner: Box, outer: Box) -> Region:
     return slices_of(within(inner, outer))
 
@@ -188,6 +183,6 @@ def _copied(block: Array, region: Region) -> Array:
 def _join(box: Box, boxes: Sequence[Box], *blocks: Array) -> Array:
     joined = np.empty_like(blocks[0], shape=[b - a for a, b in box])
     for whole, block in zip(boxes, blocks, strict=True):
-        shared = _shared(whole, box)
-        joined[_relative(shared, box)] = block[_relative(shared, whole)]
+        if shared := overlap(whole, box):
+            joined[_relative(shared, box)] = block[_relative(shared, whole)]
     return joined

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..errors import FusionError
-from ..image import Array
 from ..methods.oklab import to_oklab
 
 #: About the least difference that can be seen. Without it, a dim picture would
@@ -86,7 +85,7 @@ def _step(inside: np.ndarray, around: np.ndarray) -> tuple[float, float]:
 
 def _with_surroundings(
     mask: np.ndarray, tissue: np.ndarray
-) -> Iterator[tuple[Array, Array]]:
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield the flat indices of each finding, and of the tissue around it."""
     from scipy import ndimage
 

@@ -7,11 +7,11 @@ This check fuses a disc of one tissue in another, and follows a radius.
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
 from .retention import Fuse, fused_brightness
-from .tissue_pairs import edge_ends, edge_heights
 
 DISC_RADII, EDGE_SIGMA = (8, 20), 1.0
 _HALF_SIDE, _PROFILE_PIXELS = 64, 56
@@ -25,6 +25,13 @@ STANDARD_TISSUES = np.array(
     ],
     np.float32,
 ).transpose(1, 2, 0)
+#: The side of a cell in pixels, where tissues are sought. An edge's ends
+#: are two cells apart.
+_GRID = 4
+#: A difference counts as an edge from a third of the largest, held within
+#: these heights. Less is noise, or what the median leaves of a spot.
+_LEAST_HEIGHT = (0.06, 0.1)
+_MOST_EDGES = 10_000
 
 
 def tissues_of(sources: list[np.ndarray]) -> np.ndarray:
@@ -32,8 +39,8 @@ def tissues_of(sources: list[np.ndarray]) -> np.ndarray:
 
     Sources are grey, in 0..1, with their planes last.
     """
-    ends = edge_ends([s.reshape(-1, *s.shape[-2:]) for s in sources], 10_000)
-    higher = edge_heights(ends).argsort()[ends.shape[-1] // 2 :]
+    ends = _edge_ends([s.reshape(-1, *s.shape[-2:]) for s in sources])
+    higher = _edge_heights(ends).argsort()[ends.shape[-1] // 2 :]
     return ends[..., higher[:: -(len(higher) // 12 + 1)]]
 
 
@@ -56,5 +63,47 @@ def relief_and_step(tissues: np.ndarray, fuse: Fuse) -> np.ndarray:
         slopes = np.diff(profile[:_PROFILE_PIXELS])
         step = abs(slopes.sum())
         relief = (abs(slopes).sum() - step) / 2
-        found.append(np.divide((relief, step), edge_heights(levels)))
+        found.append(np.divide((relief, step), _edge_heights(levels)))
     return np.reshape(found, (-1, 2)).T
+
+
+def _edge_ends(samples: Sequence[np.ndarray]) -> np.ndarray:
+    """Return the values at both ends of some edges.
+
+    `samples` holds each source's (plane, y, x) patches in 0..1. The result is
+    (source, end, edge), and leaves out edges where a source is missing. A spot
+    counts only if sources show it in opposite contrast.
+    """
+
+    def grid(top: int, left: int) -> np.ndarray:
+        """Return one pixel of each whole cell, so far from its corner."""
+        rows, columns = ((n - 1) // _GRID for n in samples[0].shape[1:])
+        pixels = [s[:, top::_GRID, left::_GRID] for s in samples]
+        return np.stack([p[:, :rows, :columns] for p in pixels])
+
+    # The median of a cell's corners leaves out spots.
+    a, b, c, d = (grid(y, x) for y in (0, _GRID) for x in (0, _GRID))
+    low = np.maximum(np.minimum(a, b), np.minimum(c, d))
+    high = np.minimum(np.maximum(a, b), np.maximum(c, d))
+    heights = np.nan_to_num(_edge_heights(_paired((low + high) / 2)))
+    least = np.clip(heights.max(initial=0) / 3, *_LEAST_HEIGHT)
+    ends = _paired(np.mean([grid(y, x) for y in (1, 2) for x in (1, 2)], 0))
+    steps = ends[:, 0] - ends[:, 1]
+    rise, fall = steps.max(axis=0), -steps.min(axis=0)
+    wide = (heights > least) & (np.maximum(rise, fall) > least)
+    edges = np.flatnonzero(wide | (np.minimum(rise, fall) > least))
+    return ends.take(edges[:: len(edges) // _MOST_EDGES + 1], axis=-1)
+
+
+def _edge_heights(ends: np.ndarray) -> np.ndarray:
+    """Return each edge's largest step in any source."""
+    return abs(ends[:, 0] - ends[:, 1]).max(axis=0)
+
+
+def _paired(cells: np.ndarray) -> np.ndarray:
+    """Return (source, end, pair) for the cells that are two apart."""
+    down = cells[:, :, 2:], cells[:, :, :-2]
+    right = cells[..., 2:], cells[..., :-2]
+    return np.dstack(
+        [np.stack(p, axis=1).reshape(len(cells), 2, -1) for p in (down, right)]
+    )

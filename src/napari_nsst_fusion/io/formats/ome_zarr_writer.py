@@ -14,6 +14,7 @@ from zarr.storage import LocalStore
 
 from ...errors import FusionError
 from ...image import Array, SpatialImage
+from ...lazy.chunks import Index
 from ...lazy.execution import report
 from ...lazy.memory import as_dask, is_lazy
 from ...lazy.slabs import Visit, visit_blocks
@@ -39,8 +40,6 @@ _FIRST_LEVEL_SHARE = 0.9
 
 #: Along time and along depth, for the contrast limits of named channels.
 _SAMPLED_PLANES = 8
-
-Index = tuple[int, ...]
 
 
 def check_holds(image: SpatialImage) -> None:

@@ -54,8 +54,12 @@ def _file(folder: Path, index: tuple[int, ...]) -> Path:
 
 
 def _keep(
-    folder: Path, ndim: int, main: Array, other: Array, block_id: Any = None
-) -> Array:
+    folder: Path,
+    ndim: int,
+    main: np.ndarray,
+    other: np.ndarray,
+    block_id: Any = None,
+) -> np.ndarray:
     # A cluster's worker may not see the folder, or may be killed midway.
     if folder.exists():
         file = _file(folder, block_id[:ndim])

@@ -19,6 +19,7 @@ import numpy as np
 
 from ...errors import FusionError
 from ...image import Array
+from ...lazy.chunks import Region as Region
 from ...scratch import scratch_folder
 from .. import faults
 
@@ -26,7 +27,6 @@ CHUNK_BYTES = 4 * 2**20
 TILE_SIDE = 1024
 MAX_SET_ASIDE_BYTES = 2**30
 
-Region = tuple[slice, ...]
 
 _IN_USE: weakref.WeakSet[Source] = weakref.WeakSet()
 _LOCK = threading.Lock()
