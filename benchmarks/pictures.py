@@ -202,6 +202,7 @@ def screenshot(viewer, clock, path):
     clock.measure(
         partial(setattr, viewer.cursor, 'position', viewer.dims.point)
     )
+    viewer.mouse_over_canvas = True
     clock.measure(viewer.update_status_from_cursor)
     viewer.window.screenshot(path, flash=False)
     viewer.close()
