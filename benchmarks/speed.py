@@ -1,4 +1,4 @@
-"""Time every feature through every interface, into docs/performance.md.
+"""Time every feature through every interface, into speed.md.
 
 Run it with nothing else at work on the machine.
 """
@@ -30,6 +30,9 @@ from napari_nsst_fusion import LossWarning
 #: Each returns rows, as dicts from a column's title to its cell.
 SECTIONS = {
     'headline': headline.measure,
+    'first': jobs.first_run,
+    'jobs': jobs.later_runs,
+    'threads': ratios.threads,
     'ratios': ratios.measure,
     'peers': peers.measure,
     'fusion': features.fusion,
@@ -40,7 +43,6 @@ SECTIONS = {
     'alignment': alignment.measure,
     'files': files.measure,
     'dock': lambda: interfaces.dock_tables()[0],
-    'jobs': jobs.measure,
 }
 
 
@@ -67,7 +69,7 @@ def processor():
 def publish(name, rows):
     rows = list(rows)
     cells = [row.values() for row in rows]
-    publish_table('../docs/performance.md', name, list(rows[0]), cells)
+    publish_table('speed.md', name, list(rows[0]), cells)
 
 
 def main():

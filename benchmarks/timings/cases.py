@@ -128,7 +128,10 @@ def views(large, folder):
 
 
 def tiles(large, folder):
-    across, side, step = (5, 430, 370) if large else (2, 190, 160)
+    return tile_scan(5, 430, 370) if large else tile_scan(2, 190, 160)
+
+
+def tile_scan(across, side, step):
     (scene,) = scenes.sources((step * across + side,) * 2, 1)
     return [
         _counts(scene[y : y + side, x : x + side], 'yx', (y, x))

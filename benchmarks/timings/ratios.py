@@ -10,10 +10,10 @@ import numpy as np
 from scipy import ndimage
 
 import napari_nsst_fusion as nf
-from napari_nsst_fusion import cli
+from napari_nsst_fusion import cli, options
 from napari_nsst_fusion.lazy.memory import in_memory
 
-from . import interfaces, scenes
+from . import cases, interfaces, scenes
 from .headline import PRESETS
 from .meters import best_times, milliseconds, one_thread, size
 
@@ -29,7 +29,7 @@ def measure():
         yield from awkward_sizes()
         yield from awkward_transforms()
         yield from contents()
-    yield from threads()
+    yield from mosaics()
     yield from overheads()
     yield from start_up()
 
@@ -89,19 +89,24 @@ def contents():
             yield ratio(case, taken, least)
 
 
-def threaded_shape(preset, parts):
-    return (
-        (8 * parts, 1024, 1024)
-        if preset == 'focus'
-        else (64 * parts, 256, 256)
-    )
+def mosaics():
+    """Set a mosaic against one with a tenth of its tiles."""
+    scans = {count: cases.tile_scan(count, 256, 230) for count in (22, 7)}
+    for preset in ('focus', 'views'):
+        jobs = {
+            count: partial(nf.fuse_images, tiles, preset=preset, workers=1)
+            for count, tiles in scans.items()
+        }
+        seconds = best_times(jobs, rounds=2).values()
+        yield ratio(f'484 / 49 tiles of 256x256, `{preset}`', *seconds)
 
 
 @cache
 def threaded_sources(preset, parts):
-    """Return a pair of volumes, or the slices of one stack."""
-    pair = scenes.sources(threaded_shape(preset, parts))
-    return list(pair[0]) if preset == 'focus' else pair
+    """Return the slices of one stack, or a pair of volumes."""
+    if preset == 'focus':
+        return list(scenes.sources((12 * parts, 1024, 1024), 1)[0])
+    return scenes.sources((64 * parts, 256, 256))
 
 
 def fuse_parts(preset, parts, workers=1):
@@ -112,19 +117,22 @@ def threads():
     """Processes that each take a part show what the cores can give at all."""
     for count in (count for count in THREADS if count <= os.cpu_count()):
         with get_context('spawn').Pool(count) as pool:
-            for preset in (*PRESETS, 'focus'):
+            for preset in options.PRESETS:
                 fuse = partial(fuse_parts, preset)
                 jobs = {
                     'one': partial(fuse, count),
                     'threads': partial(fuse, count, count),
                     'processes': partial(pool.map, fuse, [1] * count, 1),
                 }
-                seconds = best_times(jobs, 2 * ROUNDS)
-                one = seconds.pop('one')
-                for kind, taken in seconds.items():
-                    case = f'1 thread / {count} {kind}, `{preset}`'
-                    shape = size(threaded_shape(preset, count))
-                    yield ratio(f'{case}, {shape}', one, taken)
+                one, together, apart = best_times(jobs, 2 * ROUNDS).values()
+                yield {
+                    'Preset': f'`{preset}`',
+                    'Workers': count,
+                    'One thread, ms': milliseconds(one),
+                    'Threads, ms': milliseconds(together),
+                    'Processes, ms': milliseconds(apart),
+                    "Share of the processes' speed": f'{apart / together:.2f}',
+                }
 
 
 def overheads():
