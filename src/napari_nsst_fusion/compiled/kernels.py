@@ -6,7 +6,7 @@ import hashlib
 import pickle
 import sys
 from collections.abc import Callable
-from functools import cache, partial, wraps
+from functools import cache, partial
 from numbers import Number
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -34,7 +34,15 @@ def compiled(
     if function is None:
         return partial(compiled, **options)
     options = _OPTIONS | options
-    return _cached(numba.njit, _renamed(function), nogil=True, **options)
+    # numba names its cache after the function, and notices changes only in
+    # the function's own file, not in those of the functions that it inlines.
+    function.__qualname__ += f'_{_fingerprint(function.__module__)}'
+    try:
+        return numba.njit(cache=True, nogil=True, **options)(function)
+    except RuntimeError:
+        # No folder can be written, so each process compiles for itself. In a
+        # shared temporary folder another user could replace the cached code.
+        return numba.njit(nogil=True, **options)(function)
 
 
 def subroutine(function: Callable[..., Any], **options: Any) -> Any:
@@ -45,24 +53,6 @@ def subroutine(function: Callable[..., Any], **options: Any) -> Any:
 
 #: For the small functions that loops call.
 inlined = partial(subroutine, forceinline=True)
-
-
-def _renamed(function: Callable[..., Any]) -> Callable[..., Any]:
-    # numba names its cache after the function, and notices changes only in
-    # the function's own file, not in those of the functions that it inlines.
-    function.__qualname__ += f'_{_fingerprint(function.__module__)}'
-    return function
-
-
-def _cached(
-    decorator: Any, function: Callable[..., Any], **options: Any
-) -> Any:
-    try:
-        return decorator(cache=True, **options)(function)
-    except RuntimeError:
-        # No folder can be written, so each process compiles for itself. In a
-        # shared temporary folder another user could replace the cached code.
-        return decorator(**options)(function)
 
 
 @cache
@@ -148,21 +138,35 @@ def borrowed(_: Any, arguments: Any) -> Any:
     )
 
 
-def formula(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Let a function of float32 pixels take one pass over whole arrays.
+def by_pixel(formula: Callable[..., Any], *operands: Any) -> Any:
+    """Apply an `inlined` formula to one or two arrays, and any numbers.
 
-    On a GPU it runs as it is, as array code.
+    That takes one pass, in float32. On a GPU it runs as array code.
     """
-    signature = types.float32(*[types.float32] * function.__code__.co_argcount)
-    vectorize = partial(numba.vectorize, [signature], fastmath={'contract'})
-    # Given a signature it compiles at once, so that waits for the first call.
-    ufunc = cache(partial(_cached, vectorize, _renamed(function)))
+    if on_gpu(operands[0]):
+        return formula(*operands)
+    arrays = [np.require(a, 'f4', 'CW') for a in operands[:2]]
+    out = np.empty_like(arrays[0])
+    _loop(formula)(*(a.ravel() for a in (out, *arrays)), *operands[2:])
+    return out
 
-    @wraps(function)
-    def on_arrays(*arrays: Any) -> Any:
-        return (function if on_gpu(arrays[0]) else ufunc())(*arrays)
 
-    return on_arrays
+@cache
+def _loop(formula: Callable[..., Any]) -> Any:
+    # Unlike these, numba's ufuncs are partly compiled again in each process.
+    def of_one(out: np.ndarray, values: np.ndarray) -> None:
+        for i in range(len(out)):
+            out[i] = formula(values[i])
+
+    def of_two(
+        out: np.ndarray, first: np.ndarray, second: np.ndarray, *numbers: Any
+    ) -> None:
+        for i in range(len(out)):
+            out[i] = formula(first[i], second[i], *numbers)
+
+    loop: Any = of_one if formula.__code__.co_argcount == 1 else of_two
+    loop.__module__, loop.__qualname__ = formula.__module__, formula.__name__
+    return compiled(loop)
 
 
 # `max` and `min` mind NaN, which makes each three instructions instead of one.

@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 from numpy import float32 as f32
 
-from ...compiled.kernels import formula
+from ...compiled.kernels import by_pixel, inlined
 from ...device import Array, library
 from ..base import Source
 from .lowpass import blend_lowpass, mean_lowpass
@@ -29,7 +29,7 @@ _BLACK = 1e-4
 _ZERO, _ONE = f32(0), f32(1)
 
 
-@formula
+@inlined
 def emphasised(level: Array) -> Array:
     rise = (level - _STEEP_FROM) / (_STEEP_TO - _STEEP_FROM)
     rise = np.minimum(np.maximum(rise, _ZERO), _ONE)
@@ -37,7 +37,7 @@ def emphasised(level: Array) -> Array:
     return _EVEN * level + (_ONE - _EVEN) * eased
 
 
-@formula
+@inlined
 def _brightened(mean: Array) -> Array:
     # It still ends at white, so nothing is clipped.
     return mean * (_GAIN - (_GAIN - _ONE) * mean * mean)
@@ -60,8 +60,10 @@ class Merger:
             return
         xp, self._weights = library(planes), weights[self._merged]
         self._others = [i for i in range(len(planes)) if i not in self._merged]
-        self._levels = emphasised(planes[self._merged])
-        blend = _brightened(mean_lowpass(self._levels, self._weights, ()))
+        self._levels = by_pixel(emphasised, planes[self._merged])
+        blend = by_pixel(
+            _brightened, mean_lowpass(self._levels, self._weights, ())
+        )
         self.planes = xp.stack([blend, *planes[self._others]])
         heaviest = self._weights.max(axis=0)
         self.weights = xp.stack([heaviest, *weights[self._others]])

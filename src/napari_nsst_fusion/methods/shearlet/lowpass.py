@@ -11,7 +11,7 @@ from functools import reduce
 
 from numpy import float32 as f32
 
-from ...compiled.kernels import formula
+from ...compiled.kernels import by_pixel, inlined
 from ...device import Array, library
 from ..base import Source
 from ..scale import is_signed
@@ -44,23 +44,23 @@ def blend_lowpass(
     """Lean to the brightest among like sources; screen uptake over anatomy."""
     if len({source.functional for source in sources}) == 1:
         mean = mean_lowpass(lows, weights, sources)
-        return _leaning(mean, max_lowpass(lows, weights, sources))
+        return by_pixel(_leaning, mean, max_lowpass(lows, weights, sources))
     anatomy, of_anatomy = _of_role(lows, weights, sources, functional=False)
     uptake, _ = _of_role(lows, weights, sources, functional=True)
     # Where there is no anatomy, uptake has all the room.
     uptake = uptake * (_ONE - (_ONE - _UPTAKE) * of_anatomy)
     # A signed map is told by hue alone, and leaves the anatomy as it is.
     dims = any(s.functional and not is_signed(s.zero) for s in sources)
-    return _screened(anatomy, uptake, _HEADROOM * dims)
+    return by_pixel(_screened, anatomy, uptake, _HEADROOM * dims)
 
 
-@formula
+@inlined
 def _leaning(mean: Array, most: Array) -> Array:
     # White stays white, as bone must.
     return most - (_ONE - _LEAN) * (_ONE - most**4) * (most - mean)
 
 
-@formula
+@inlined
 def _screened(anatomy: Array, uptake: Array, headroom: Array) -> Array:
     dimmed = anatomy * (_ONE - headroom * anatomy)
     return dimmed + uptake * (_ONE - _SCREENING * anatomy)
