@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..device import Array, library
-from .chunks import Spans, box_at, chunk_spans, chunks_of, slices_of
+from .chunks import box_at, chunk_spans, chunks_of, slices_of
 from .execution import compute, is_lazy
 from .slabs import Visit, plane_order, visit_blocks
 from .workers import shares_memory
@@ -46,25 +46,15 @@ def as_dask(
         return array
     if any(halos) and (tiles := own_tiles(array)):
         return tiles(spans)
-    name = f'source-{tokenize(array, chunks, halos)}'
     pairs = zip(array.chunksize, chunks, strict=True)
     depth = max((size for size, new in pairs if max(new) == 1), default=1)
-    return cut(name, array, spans, depth)
+    return cut(array, spans, depth)
 
 
 def _view_task(array: Array, spans: list[Any], key: Any) -> Any:
     from dask.task_spec import DataNode
 
     return DataNode(key, array[slices_of(box_at(spans, key[1:]))])
-
-
-def in_spans(array: Array, spans: Spans) -> Array:
-    """Return a lazy array in blocks that may overlap, or be empty."""
-    from dask.base import tokenize
-
-    from .regions import cut
-
-    return cut(f'cut-{tokenize(array.name, spans)}', array, spans)
 
 
 def sliced(array: Array, index: Any) -> Array:

@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from dask.base import tokenize
 from dask.task_spec import Task, TaskRef
 
 from ..device import Array
@@ -43,8 +44,10 @@ def view(block: Array, region: Any) -> Array:
     return block[region]
 
 
-def cut(name: str, array: Array, spans: Spans, depth: int = 1) -> Array:
+def cut(array: Array, spans: Spans, depth: int = 1) -> Array:
     """Return a lazy array in blocks that may overlap, or be empty."""
+    # dask takes ten times as long over a list as over its text.
+    name = f'cut-{tokenize(array.name, str(spans))}'
     task = partial(_Regions(array, name).span_task, spans)
     return from_tasks(
         name, task, chunks_of(spans), array, [array], depth=depth

@@ -29,7 +29,7 @@ from ...lazy.chunks import (
     working_chunks,
 )
 from ...lazy.execution import is_lazy
-from ...lazy.memory import as_dask, in_spans
+from ...lazy.memory import as_dask
 from .sheets import Sheets
 
 #: Coarse brightness is the mean over this many pixels to each side.
@@ -62,6 +62,7 @@ class Feathering:
         none waits in memory for its neighbours.
         """
         from ...lazy.layers import from_blocks, with_own_tiles
+        from ...lazy.regions import cut
 
         layout, boxes = alignment.layout, alignment.boxes
         frames = parts[0].shape[: -len(boxes[0]) - 1]
@@ -75,15 +76,15 @@ class Feathering:
         ]
 
         # Not functools.cache, which a graph that is to resume cannot pickle.
-        cut: dict[Any, list[Array]] = {}
+        made: dict[Any, list[Array]] = {}
 
         def pieces(spans: Any) -> list[Array]:
-            if spans not in cut:
-                cut[spans] = [
-                    in_spans(part, _clipped(spans, box))
+            if spans not in made:
+                made[spans] = [
+                    cut(part, _clipped(spans, box))
                     for part, box in zip(parts, boxes, strict=True)
                 ]
-            return cut[spans]
+            return made[spans]
 
         def sheet(number: int, spans: Spans) -> Array:
             inputs = pieces(outer := _widened(spans, shape))

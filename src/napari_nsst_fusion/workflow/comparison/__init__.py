@@ -41,6 +41,8 @@ from ...statistics.ranges import automatic_limits
 
 #: The key of a result's own scores, beside the names of the controls.
 ITSELF = ''
+#: Fuses (plane, y, x, channel) blocks in 0..1.
+Control = Callable[[list[np.ndarray]], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,9 +176,9 @@ def stepping_axes(numbers: np.ndarray) -> list[int]:
 
 def controls_for(
     roles: Sequence[str], sources: Sequence[Array]
-) -> dict[str, Callable[[list[Array]], Array]]:
-    """Return the simplest ways to fuse (plane, y, x, channel) in 0..1."""
-    controls: dict[str, Callable[[list[Array]], Array]] = {
+) -> dict[str, Control]:
+    """Return the simplest ways to fuse, by name."""
+    controls: dict[str, Control] = {
         'pixel mean': lambda unit: reduce(np.add, unit) / len(unit),
         'pixel maximum': partial(reduce, np.maximum),
     }
@@ -434,11 +436,11 @@ def _stored_range(image: SpatialImage) -> Any:
 
 
 def _fused(
-    control: Callable[[list[Array]], Array],
+    control: Control,
     scales: Sequence[Scale],
-    blocks: Sequence[Array],
+    blocks: Sequence[np.ndarray],
     _margins: object,
-) -> Array:
+) -> np.ndarray:
     return control(list(map(_to_unit, blocks, scales)))
 
 
