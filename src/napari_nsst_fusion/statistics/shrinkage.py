@@ -44,8 +44,8 @@ _STRETCH = np.float32(_ABOVE - 1e-5)
 #: The estimate begins to jump when (dof + 1) / width is 8. Within this range
 #: it is too steep for the spline alone, and a step of Newton's is added.
 _STEEP = (4, 12)
-#: Coefficients that stay in the fastest cache between two loops.
-_AT_ONCE = 512
+#: How many coefficients early their places are found; a power of two.
+_AHEAD = 32
 
 
 class MapShrinkage(NamedTuple):
@@ -59,7 +59,7 @@ class MapShrinkage(NamedTuple):
         band, spline = band.copy(), spline_of(self)
         if on_gpu(band) or band.size % VECTOR_LENGTH:
             return _estimates(band.view(np.float32), spline).view(band.dtype)
-        spare = np.empty(_AT_ONCE, SPLIT)
+        spare = np.empty(_AHEAD, SPLIT)
         shrink_vectors(band.reshape(-1).view(SPLIT), spline, spare)
         return band
 
@@ -81,19 +81,20 @@ def shrink_vectors(
 ) -> None:
     """Like `_estimates`, whose lookups LLVM does not vectorise by itself."""
     centre, knee, width, linear, steps = _constants(spline)
-    at_once = min(len(spare), _AT_ONCE)
-    # In one loop, the processor would wait for each division.
-    for start in range(0, len(numbers) if knee else 0, at_once):
-        lines = range(0, min(at_once, len(numbers) - start), VECTOR_LENGTH)
-        for i in lines:
-            u = load(numbers, start + i) - centre
-            store(spare, i, _place(u, knee))
-        for i in lines:
-            u = load(numbers, start + i) - centre
-            x = u * _gains(load(spare, i), spline)
-            if steps:
-                x = _root(x, u, width, linear, 1)
-            store(numbers, start + i, centre + x)
+    if not knee:
+        return
+    # With places found early, no turn of the loop waits for a division.
+    last = len(numbers) - VECTOR_LENGTH
+    for i in range(0, _AHEAD, VECTOR_LENGTH):
+        store(spare, i, _place(load(numbers, min(i, last)) - centre, knee))
+    for i in range(0, len(numbers), VECTOR_LENGTH):
+        slot, ahead = i & (_AHEAD - 1), min(i + _AHEAD, last)
+        u = load(numbers, i) - centre
+        x = u * _gains(load(spare, slot), spline)
+        store(spare, slot, _place(load(numbers, ahead) - centre, knee))
+        if steps:
+            x = _root(x, u, width, linear, 1)
+        store(numbers, i, centre + x)
 
 
 @inlined
