@@ -10,6 +10,8 @@ from geometry.test_warps import PLANE, bent_pair, points_of, wavy
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.cli import main
 from napari_nsst_fusion.geometry import Warp
+from napari_nsst_fusion.workflow.batch import run_batch
+from napari_nsst_fusion.workflow.cases import read_cases
 from napari_nsst_fusion.workflow.measuring import originals
 
 SHIFT = motion([0, 0, 0], [0, 12, 0])
@@ -159,6 +161,29 @@ def test_the_command_saves_and_takes_a_warp(command, capsys):
     np.testing.assert_allclose(given(points), found(points), atol=0.05)
     assert main(f'fuse a.nii b.nii -o d.nii {flags}.tfm'.split()) == 1
     assert 'cannot hold a warp' in capsys.readouterr().err
+
+
+def test_a_batch_takes_a_region_and_fails_a_case_that_does_not_fit(
+    tmp_path, monkeypatch, rng
+):
+    monkeypatch.chdir(tmp_path)
+    (fixed, moving), region = split_pair()
+    noise = rng.random(PLANE)
+    files = {'a': fixed.data, 'b': moving.data, 'mask': region, 'no': noise}
+    for name, data in files.items():
+        nf.write(f'{name}.nii', replace(fixed, data=data))
+    (tmp_path / 'cases.csv').write_text(
+        'case,source1,source2,registration region\n'
+        'x,a.nii,b.nii,mask.nii\ny,a.nii,no.nii,\n'
+    )
+    recipe = nf.Recipe(registration='rigid')
+    fitted, failed = run_batch(read_cases('cases.csv'), 'out', recipe)
+    stored = nf.Recipe.from_dict(nf.read(fitted.output).metadata['recipe'])
+    assert miss(np.array(stored.transforms[1]), SHIFT, fixed) < 0.5
+    assert (failed.status, failed.output) == ('failed', None)
+    assert 'Could not register' in failed.error
+    with pytest.raises(nf.FusionError, match="one case's registration_reg"):
+        run_batch([], 'out', stored)
 
 
 def test_the_command_takes_a_region_and_an_fsl_matrix(command):

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from fusion.test_guided_registration import SHIFT, split_pair
 from geometry.test_registration import hybrid, miss, motion, pair
-from geometry.test_warps import PLANE, bent_pair, points_of
+from geometry.test_warps import PLANE, bent_pair, points_of, wavy
 from napari.layers import Labels
 from plugin.scans import as_layer
 from qtpy.QtWidgets import QApplication
+from scipy import ndimage
 
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.plugin.layers.conversion import (
@@ -48,6 +49,21 @@ def test_a_doubt_comes_with_a_button_that_ends_it(use, viewer_model):
     assert button.isHidden()
     found = transforms_of(user.layers.selection.active)[1]
     assert miss(np.array(found), offset, images[0]) < 0.5
+
+
+def test_a_loose_fit_of_anatomy_comes_with_a_button_that_bends(
+    use, viewer_model
+):
+    fixed, moving = pair(PLANE, np.eye(4))
+    warp = wavy(np.eye(4), plane=True, size=0.7)
+    bent = np.nan_to_num(nf.resample(fixed, fixed, transform=warp).data)
+    bent = ndimage.gaussian_filter(bent, 2)
+    user = use(viewer_model, *named([replace(fixed, data=bent), moving]))
+    user.dock.options['registration'] = 'rigid'
+    user.fuse()
+    assert user.status.count('fitted only to about') == 1
+    user.press('Bend to fit')
+    assert 'changes volumes by' in user.status
 
 
 def test_a_refusal_does_too_and_a_leader_follows_its_layer(use, viewer_model):

@@ -10,12 +10,14 @@ from ..workflow.batch import FAILED, Outcome, run_batch, tally
 from ..workflow.batch.folder import REPORT_NAME, TABLE_NAME
 from ..workflow.cases import Case
 from ..workflow.patterns import cases_from
-from .options import per_source, recipe_from, recipe_inputs
+from .options import or_unset, per_source, recipe_from, recipe_inputs
 from .terminal import describe, running, say
 
 
 def run(args: Namespace) -> int:
     recipe = recipe_from(args)
+    if args.registration_region:
+        recipe = recipe.replace(registration_region=None)
     cases = cases_from(args.cases, args.columns, args.encoding)
     cases = [with_flags(case, args) for case in cases]
     done: list[Outcome] = []
@@ -49,7 +51,7 @@ def run(args: Namespace) -> int:
 
 
 def with_flags(case: Case, args: Namespace) -> Case:
-    """Give each source the flags' series and transform, if it has none."""
+    """Give a case the flags' series, transforms and region, if it has none."""
     paths = per_source(args.transforms, case.sources, '--transforms')
     chosen = per_source(args.series, case.sources, '--series')
     sources = (
@@ -62,4 +64,6 @@ def with_flags(case: Case, args: Namespace) -> Case:
             case.sources, paths, chosen, strict=True
         )
     )
-    return replace(case, sources=tuple(sources))
+    flagged = or_unset(Path)(args.registration_region or 'none')
+    region = case.registration_region or (flagged and flagged.absolute())
+    return replace(case, sources=tuple(sources), registration_region=region)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import product
 from pathlib import Path
@@ -18,6 +18,7 @@ from .spreadsheets import Sheet, heading_key, read_sheet
 
 _NUMBERED_SOURCE = re.compile(r'source(\d*)')
 _EXTRAS = ('series', 'transform')
+_REGION = heading_key('registration region')
 _TRANSFORM_FILES = ('.tfm', '.mat', '.h5')
 #: One wrong letter in 'source' or 'output', but not 'score' or 'outcome'.
 _LIKENESS = 0.83
@@ -47,6 +48,8 @@ class Case:
     group: str = ''
     #: The file that lists it.
     table: Path | None = None
+    #: A mask of where its registration is judged.
+    registration_region: Path | None = None
 
     def __str__(self) -> str:
         return f'{self.group}/{self.name}' if self.group else self.name
@@ -54,7 +57,7 @@ class Case:
     @property
     def inputs(self) -> list[Path]:
         paths = (path for s in self.sources for path in (s.path, s.transform))
-        return [path for path in (*paths, self.table) if path]
+        return [*filter(None, (*paths, self.registration_region, self.table))]
 
     def read(self) -> list[SpatialImage]:
         """Open the sources."""
@@ -74,9 +77,10 @@ def read_cases(
     ----------
     path : path
         A CSV file with the columns 'case' and 'source1', 'source2', ....
-        Optional ones are 'output', and for any source, say 'source2',
-        'source2 series' and 'source2 transform'. Others are ignored, unless
-        they look like one of these. Paths are relative to this file.
+        Optional ones are 'output', 'registration region', and for any source,
+        say 'source2', 'source2 series' and 'source2 transform'. Others are
+        ignored, unless they look like one of these. Paths are relative to this
+        file.
     columns : sequence of str, optional
         The columns of the sources, in order, where they have other names.
     encoding : str, optional
@@ -126,7 +130,8 @@ def read_cases(
             fault = (
                 f'Line {line} has no {lacking[0]}; fill it in, or remove it.'
             )
-        cases.append(Case(name, line, sources, output, fault, table=path))
+        case = Case(name, line, sources, output, fault, table=path)
+        cases.append(replace(case, registration_region=file(row.get(_REGION))))
     if not cases:
         raise FusionError(f'{path} lists no cases; add a row for each.')
     return cases
@@ -157,7 +162,7 @@ def _source_columns(
 def _column_keys(path: Path, sheet: Sheet, sources: list[str]) -> list[str]:
     """Return what each column holds, and refuse any that is in doubt."""
     keys = list(map(heading_key, sheet.header))
-    meant = {key: key for key in ('case', 'output', *sources)}
+    meant = {key: key for key in ('case', 'output', _REGION, *sources)}
     for number, source in enumerate(sources, 1):
         by_place = () if f'source{number}' in keys else (f'source{number}',)
         for name, extra in product((source, *by_place), _EXTRAS):
@@ -189,7 +194,7 @@ def _column_keys(path: Path, sheet: Sheet, sources: list[str]) -> list[str]:
 def _looks_meant(key: str, cell: str, sources: list[str]) -> bool:
     """Judge an unused column by its heading, and the first cell under it."""
     of_source = '|'.join([*map(re.escape, sources), r'source\d+'])
-    words = ['source', 'output', 'outputfile', 'outputpath', *_EXTRAS]
+    words = ['source', 'output', 'outputfile', 'outputpath', _REGION, *_EXTRAS]
     if re.match(of_source, key):
         words += [
             'file',

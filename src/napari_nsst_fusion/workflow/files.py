@@ -99,7 +99,7 @@ def is_resumable(path: PathName) -> bool:
 def with_transforms(
     recipe: Recipe,
     paths: Sequence[PathName | None],
-    images: Sequence[SpatialImage] = (),
+    images: Sequence[SpatialImage],
 ) -> Recipe:
     """Give a recipe the transform of each source that has a file.
 

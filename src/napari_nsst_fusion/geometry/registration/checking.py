@@ -96,12 +96,21 @@ class AlignmentCheck:
             self.suspect or self.best_similarity < NOISE
         )
 
-    def warning(self, *, fitted: bool = False) -> FusionWarning | None:
+    def warning(
+        self, *, fitted: bool = False, may_bend: bool = False
+    ) -> FusionWarning | None:
         """Return any doubt; a loose fit is one only if it was `fitted`."""
         if self.failed:
             return FusionWarning(
                 f'The transform of {self.name} does not fit, and it is '
                 f'{self}; look at the result, and give one that does.'
+            )
+        if self.loose and fitted and may_bend:
+            return FusionWarning(
+                f'{self.name} is {self}; look at the result, and if the pose '
+                'differs, use ',
+                Keyword('registration', 'deformable'),
+                '.',
             )
         if self.loose and fitted:
             return FusionWarning(

@@ -29,6 +29,10 @@ from .report.paths import without_folders
 from .report.summary import summary_of
 
 FUSED, SKIPPED, FAILED = 'fused', 'skipped', 'failed'
+_COLUMNS_OF_ONE_CASE = {
+    'transforms': 'source2 transform',
+    'registration_region': 'registration region',
+}
 
 
 @dataclass(frozen=True)
@@ -101,11 +105,12 @@ def run_batch(
             f'{" ".join(io.WRITE_SUFFIXES)}.'
         )
     recipe = (recipe or Recipe()).for_other_sources()
-    if any(recipe.transforms or ()):
-        raise FusionError(
-            "The recipe holds one case's transforms; remove them, and give "
-            'each case its own in a column such as "source2 transform".'
-        )
+    for name, column in _COLUMNS_OF_ONE_CASE.items():
+        if getattr(recipe, name):
+            raise FusionError(
+                f"The recipe holds one case's {name}; remove that, and give "
+                f'each case its own in a column such as "{column}".'
+            )
     guard = OutputGuard([*protect, *(p for c in cases for p in c.inputs)])
     batch = _Batch(
         BatchFolder(Path(folder).expanduser().absolute(), overwrite),
@@ -179,8 +184,6 @@ class _Batch:
 
     def _run(self, case: Case, notes: list[FusionWarning]) -> Outcome:
         self._check(case)
-        transforms = [source.transform for source in case.sources]
-        recipe = with_transforms(self.recipe, transforms)
         folder, outputs = self.folder, self._outputs(case)
         output, record = outputs['output'], folder.record(case.name)
         wanted = self._inputs_of(case)
@@ -201,6 +204,10 @@ class _Batch:
                 ', or write to another folder.',
             )
         images = case.read()
+        transforms = [source.transform for source in case.sources]
+        recipe = with_transforms(self.recipe, transforms, images)
+        if region := case.registration_region:
+            recipe = recipe.replace(registration_region=io.read(region))
         output.parent.mkdir(parents=True, exist_ok=True)
         for key, path in outputs.items():
             io.check_writable(path, overwrite=folder.overwrite or ours[key])
@@ -240,6 +247,7 @@ class _Batch:
 
     def _inputs_of(self, case: Case) -> dict[str, Any]:
         """Return all that a result is made from."""
+        region = case.registration_region
         return {
             'recipe': self.recipe.to_dict(),
             'release': version('napari-nsst-fusion'),
@@ -249,6 +257,7 @@ class _Batch:
                 s.transform and s.transform.read_bytes().hex()
                 for s in case.sources
             ),
+            'registration region': region and self.folder.stamp(region),
         }
 
     def _check(self, case: Case) -> None:

@@ -47,6 +47,7 @@ class Scoring:
         given = with_transforms(
             Recipe(limits=ranges.limits if self.data_range else None),
             [source.transform for source in case.sources],
+            sources,
         )
         comparisons, scores, scales = {}, {}, {}
         for name in (*self.presets, *results):

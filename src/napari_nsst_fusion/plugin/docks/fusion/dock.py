@@ -299,14 +299,16 @@ class FusionDock(WatchingDock):
             self.view.chosen = 'fused'
         result = layers[0].metadata[FUSION_KEY]['result']
         said = f'Fused in {took:.1f} s.{_about_hidden(layers)}'
-        checks = result.alignment
+        checks, notes = result.alignment, ' '.join(_notes(result))
         moves = [
-            f'{c.name} is {c}.'
+            sentence + '.'
             for c in checks
-            if c.registered and not c.failed
+            if c.registered and (sentence := f'{c.name} is {c}') not in notes
         ]
         self.say(
-            ' '.join([said, *moves, _used(result), *_notes(result), *losses]),
+            ' '.join(
+                filter(None, [said, *moves, _used(result), notes, *losses])
+            ),
             problem=any(c.overlaps and c.warning() for c in checks),
         )
         self.registering.offer_for(result.notes)

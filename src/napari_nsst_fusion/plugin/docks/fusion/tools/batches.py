@@ -106,7 +106,8 @@ class BatchTool:
             recipe = self.settings.job().recipe
         except IncompleteError:
             # No example is open, so nothing is set for single sources.
-            recipe = Recipe(**self.settings.options.options())
+            options = self.settings.options.options()
+            recipe = Recipe(**options | {'registration_region': None})
         # Consent was given for the open sources alone.
         return recipe.replace(accept_patients=False, accept_frames=False)
 

@@ -11,7 +11,7 @@ from .....errors import Keyword
 from ....qt.widgets import button
 from .base import Workbench
 
-_RIGID = Keyword('registration', 'rigid')
+_OFFERS = {'rigid': 'Register and fuse', 'deformable': 'Bend to fit, and fuse'}
 
 
 class RegisterTool:
@@ -20,9 +20,8 @@ class RegisterTool:
     def __init__(self, bench: Workbench, fuse: Callable[[], None]) -> None:
         self.bench, self.settings, self._fuse = bench, bench.settings, fuse
         self.button = button(
-            'Register and fuse',
-            'Turn and shift the scans until they fit, and fuse again. For a '
-            'limb in another pose, choose deformable under Alignment.',
+            '',
+            'Turn on the registration that is advised, and fuse again.',
             self.register,
         )
         self.offer_for(())
@@ -35,11 +34,15 @@ class RegisterTool:
 
     def offer_for(self, messages: Iterable[BaseException]) -> None:
         """Show the button if any of these advises a registration."""
-        is_advised = any(_RIGID in message.args for message in messages)
-        self.button.native.setVisible(is_advised)
+        parts = [part for message in messages for part in message.args]
+        self._advised = next(
+            (n for n in _OFFERS if Keyword('registration', n) in parts), None
+        )
+        self.button.text = _OFFERS.get(self._advised or '', '')
+        self.button.native.setVisible(bool(self._advised))
 
     def register(self) -> None:
-        self.settings.options['registration'] = _RIGID.value
+        self.settings.options['registration'] = self._advised
         self._fuse()
 
     def offer_regions(self) -> None:
