@@ -52,6 +52,7 @@ def deep_tissue(planes: np.ndarray) -> np.ndarray:
 
     Thin parts are left out, so that a scalp has no say.
     """
+    planes = np.where(np.isfinite(planes), planes, 0)
     values = planes[planes > 0]
     if not values.size:
         return values
