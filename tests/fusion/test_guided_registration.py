@@ -1,5 +1,6 @@
 """Warps, leaders and regions as options of a fusion."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -59,6 +60,21 @@ def test_a_file_gives_the_warp_back(bent, name, tmp_path):
     nf.write(tmp_path / name, bent[0].image)
     stored = nf.read(tmp_path / name).metadata['recipe']
     assert nf.Recipe.from_dict(stored) == bent[0].recipe
+
+
+@pytest.mark.parametrize('name', ['a.nii', 'a.ome.tif', 'a.png'])
+def test_a_recipe_too_long_for_a_file_is_left_out_aloud(bent, name, tmp_path):
+    def read_back(length):
+        image = bent[0].image
+        long = image.metadata | {'recipe': {'transforms': 'A' * length}}
+        losses = nf.write(tmp_path / name, replace(image, metadata=long))
+        return nf.read(tmp_path / name).metadata, ' '.join(losses)
+
+    with warnings.catch_warnings(action='ignore', category=nf.LossWarning):
+        kept, _ = read_back(7_900_000)
+        rest, losses = read_back(8_100_000)
+    assert kept.keys() - rest.keys() == {'recipe'}
+    assert losses.count('The recipe takes 8.1 MB, and is left out') == 1
 
 
 def test_values_are_read_from_the_voxels_that_the_warp_leads_to(bent):

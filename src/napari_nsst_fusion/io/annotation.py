@@ -11,8 +11,11 @@ import numpy as np
 from ..image import UNSTATED_Z_STEP, SpatialImage
 from ..recipe import FORMAT_VERSION
 from .channels import CHANNEL_KEYS
+from .faults import report_losses
 
 KEY = 'nsst_fusion'
+#: An imported warp can be far longer, and libxml2 refuses a text of 10 MB.
+_MAX_NOTE_BYTES = 8_000_000
 #: Only these keys are saved, since others may name a patient or a local path.
 STORED_METADATA = (
     'recipe',
@@ -55,9 +58,15 @@ def _plain(value: Any) -> Any:
     return np.asarray(value).tolist()
 
 
-def to_text(image: SpatialImage) -> str:
-    """Return the note as one line of ASCII."""
-    return json.dumps({KEY: describe(image)})
+def to_text(image: SpatialImage, limit: int = _MAX_NOTE_BYTES) -> str:
+    """Return the note as one line of ASCII, without a recipe over `limit`."""
+    note = describe(image)
+    recipe = json.dumps(note['metadata'].get('recipe'))
+    if len(recipe) > limit:
+        del note['metadata']['recipe']
+        loss = f'The recipe takes {len(recipe) / 1e6:.1f} MB, and is left out'
+        report_losses([f'{loss}; OME-Zarr or a recipe file keeps it.'])
+    return json.dumps({KEY: note})
 
 
 def from_text(text: str | bytes | None) -> dict[str, Any]:

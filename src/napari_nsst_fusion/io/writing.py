@@ -61,7 +61,8 @@ def write(
         faults.writing(path),
         _destination(path, image, found, overwrite) as to,
     ):
-        losses = found.write(to, image) or []
+        with faults.collected_losses() as losses:
+            losses += found.write(to, image) or []
         # The folder may have gained files in the meantime.
         if path.exists() and overwrite:
             found.check_replaceable(path)

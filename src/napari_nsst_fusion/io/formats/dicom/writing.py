@@ -24,6 +24,8 @@ from .headers import NOTE_TAG, header_of, stored_note
 from .levels import Levels, decimal, decimals
 from .provenance import inherit, source_headers
 
+#: Every slice repeats the note.
+_MAX_NOTE_BYTES = 1_000_000
 _PACKAGE = 'napari-nsst-fusion'
 _MAX_SIDE = 2**16 - 1
 #: Added to the source's series number, clear of those that scanners give.
@@ -189,7 +191,7 @@ def _first_slice(
         )
     group, creator, element = NOTE_TAG
     ds.private_block(group, creator, create=True).add_new(
-        element, 'UT', annotation.to_text(image)
+        element, 'UT', annotation.to_text(image, _MAX_NOTE_BYTES)
     )
     return ds
 
