@@ -2,12 +2,14 @@
 
 import gc
 import gzip
+import warnings
 from dataclasses import replace
 from unittest.mock import Mock
 
 import dask.array as da
 import numpy as np
 import pytest
+from napari.layers import Layer
 from plugin.dock_user import TIMEOUT
 from plugin.scans import LESION, PLUGIN, allow_losses, as_layer, mr, pet, save
 from qtpy.QtCore import QPoint, Qt
@@ -15,10 +17,12 @@ from qtpy.QtWidgets import QApplication
 
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.io.formats.dicom.suv import SUV_KEY, SuvFactors
+from napari_nsst_fusion.io.labels import Region, with_regions
 from napari_nsst_fusion.plugin.docks.metrics.dock import MetricsDock
 from napari_nsst_fusion.plugin.docks.reading.dock import ReadingDock
 from napari_nsst_fusion.plugin.layers.directions import side_letters
 from napari_nsst_fusion.plugin.layers.readout import number
+from napari_nsst_fusion.plugin.reader import source_layers
 
 #: The centre of the PET's hottest voxel, and of the MR's voxel nearest it,
 #: along napari's axes: inferior, posterior, left.
@@ -120,20 +124,63 @@ def test_regions_are_measured_as_they_are_drawn(viewer_model, qtbot):
     mask.data[10, 10, 7] = 2
     labels = viewer_model.add_layer(as_layer(mask, labels=True))
     anatomy, uptake = reader.measure(labels)
-    assert uptake == ['2', 'pet', '40', '40', 'Bq/ml', '0.027 ml']
+    assert uptake[:5] + uptake[6:] == [
+        *['2', 'pet', '40', '40', '0', '0.027', '1.08', 'Bq/ml']
+    ]
     under = mr().data[11:14, 18:21, 6]
     assert anatomy[2:4] == [number(under.max()), number(under.mean())]
     labels.fill(labels.world_to_data(HOTTEST).round(), 5)
     assert reader.measure(labels)[-1][:3] == ['5', 'pet', '40']
 
     qtbot.keyClick(reader.dock.table, 'c', Qt.KeyboardModifier.ControlModifier)
-    assert '5\tpet\t40.0\t40.0\tBq/ml' in QApplication.clipboard().text()
+    assert '5\tpet\t40.0\t40.0\t0.0' in QApplication.clipboard().text()
 
     corners = [(0, -1.4, -1.4), (0, -1.4, 1.4), (0, 1.4, 1.4), (0, 1.4, -1.4)]
     shapes = viewer_model.add_shapes(
         [HOTTEST + corners], units=fused.units, axis_labels=fused.axis_labels
     )
-    assert reader.measure(shapes)[1][2:] == ['40', '40', 'Bq/ml', '0.027 ml']
+    assert reader.measure(shapes)[1][2:] == uptake[2:]
+
+
+def test_outlines_follow_their_scan_and_uptake_fades(viewer_model, qtbot):
+    viewer, source = viewer_model, dosed_pet()
+    source.data[10, 10, 8] = 30
+    mask = replace(source, data=(source.data > 5).astype('u1'), metadata={})
+    mask = with_regions(mask, [Region(1, 'mass', 'FF8000')])
+    labels = viewer.add_layer(Layer.create(*source_layers(mask)[0]))
+    np.testing.assert_allclose(labels.get_color(1), (1, 0.5, 0, 1), atol=0.01)
+    move = np.eye(4) + 6 * np.eye(4, k=3)
+    with warnings.catch_warnings(action='ignore', category=nf.FusionWarning):
+        fused = fused_in(viewer, mr(), source, transforms=[None, move])
+    assert (viewer.layers[-1], labels.contour) == (labels, 1)
+    reader = Reader(viewer, qtbot)
+    assert visible(viewer) == ['mr + pet', 'mass aligned']
+    outline = viewer.layers[-1]
+    middle = outline.data_to_world(np.argwhere(outline.data).mean(axis=0))
+    np.testing.assert_allclose(middle, (0, 0, 6) - LESION[::-1], atol=0.5)
+
+    assert reader.measure(labels)[1][:3] == ['mass', 'pet', '40']
+    reader.dock.share.value = 70
+    assert reader.measure(labels)[1][3:7:3] == ['35', '0.054']
+    assert viewer.layers['mass narrowed'].data.sum() == 18
+    reader.dock.fade.value = 25
+    reader.wait()
+    anatomy = viewer.layers[viewer.layers.index(fused) + 1]
+    assert anatomy.opacity == 0.75
+    shown = viewer.layers['mr'].data.ravel(), anatomy.data.ravel()
+    assert np.corrcoef(*shown)[0, 1] > 0.95
+    viewer.layers.remove(fused)
+    reader.wait()
+    assert visible(viewer) == ['mr', 'pet', 'mass']
+
+
+def test_a_cropped_mask_lies_on_its_tilted_scan(viewer_model):
+    scan = mr(tilt=20)
+    layer = viewer_model.add_layer(as_layer(scan))
+    corner = replace(scan, data=np.ones((4, 4, 2), 'u1'))
+    (made,) = source_layers(with_regions(corner, []))
+    extents = Layer.create(*made).extent.world, layer.extent.world
+    assert np.isclose(*extents).any(axis=0).all()
 
 
 def test_the_sides_follow_the_view_and_the_layer(viewer_model, qtbot):
@@ -201,6 +248,15 @@ def test_the_planes_share_a_point_and_show_the_lesion_on_its_side(
     reader.wait()
     np.testing.assert_allclose(viewer.dims.point, (0, 4.5, 0), atol=1.6)
     assert sagittal.viewer.dims.point == viewer.dims.point
+
+    far = np.eye(4, k=3) * 300
+    fused_in(
+        viewer, *(replace(i, affine=i.affine + far) for i in (mr(), pet()))
+    )
+    reader.wait()
+    assert viewer.dims.point[2] == pytest.approx(-300, abs=1)
+    for shown in viewer, *(pane.viewer for pane in dock.planes.panes):
+        np.testing.assert_allclose(shown.cursor.position, viewer.dims.point)
 
     viewer.window.remove_dock_widget(dock)
     assert not any('nsst' in name for name in viewer.canvas.overlays)

@@ -38,6 +38,7 @@ def run(args: Namespace) -> int:
             recipe,
             suffix=args.suffix,
             source_maps=args.source_maps,
+            regions=args.regions,
             overwrite=args.overwrite,
             device=args.device,
             protect=recipe_inputs(args),

@@ -24,13 +24,13 @@ def check_figure_flags(args: Namespace) -> None:
         raise FusionError('There is no figure to lay out; add --figure FILE.')
 
 
-def save_figures(args: Namespace, result: FusionResult) -> None:
+def save_figures(args: Namespace, result: FusionResult, regions: Any) -> None:
     if is_lazy(result.image.data) and is_resumable(args.output):
         # Planes across those that were fused would each need a whole fusion.
         stored = arranged(io.read(args.output), result.image.axes)
         result = replace(result, image=replace(result.image, data=stored.data))
     try:
-        page = figure(result, **_choices(args))
+        page = figure(result, regions=regions, **_choices(args))
     except FusionError as error:
         raise FusionError(*map(_as_flag, error.args)) from None
     for path in args.figure:

@@ -14,11 +14,15 @@ from ..fusion.result import FusionResult
 from ..fusion.stacks import are_tiles
 from ..geometry.transform_files import check_name, write_transform
 from ..image import SpatialImage
+from ..io.formats.dicom.suv import to_suv
 from ..methods import method_for
-from ..metrics import table
+from ..methods.roles import declared_role
+from ..metrics import Scores, table
 from ..recipe import Recipe
+from ..workflow.comparison.findings_kept import with_findings
 from ..workflow.files import fuse_to_file, score_file, with_transforms
 from ..workflow.outputs import OutputGuard, check_plain_file
+from ..workflow.regions import labels_for, measured, sources_of
 from .figures import check_figure_flags, save_figures
 from .options import per_source, read_sources, recipe_from, recipe_inputs
 from .terminal import running, say
@@ -30,6 +34,9 @@ def run(args: Namespace) -> None:
     replacing = partial(io.atomic.replacing, overwrite=args.overwrite)
     with running(args):
         images = _tiles_in(args, recipe) or read_sources(args)
+        if args.injection:
+            images = _in_suv(images, *args.injection)
+        mask = labels_for(args.regions, images) if args.regions else None
         result = fuse_to_file(
             images,
             with_transforms(recipe, args.transforms or (), images),
@@ -50,12 +57,36 @@ def run(args: Namespace) -> None:
             if result.recipe.stack_axis is None:
                 _say_choices(_names(args.sources, images), result)
         if args.figure:
-            save_figures(args, result)
-        if not args.scores:
-            return
-        scores = score_file(images, result, args.output)
-    rows = [table.row(scores, fused=args.output)]
-    print(table.FORMATS[args.scores](rows), end='')
+            save_figures(args, result, mask)
+        scores, rows = Scores(), []
+        if args.scores:
+            scores = score_file(images, result, args.output)
+        if mask:
+            rows = [row.cells for row in measured(sources_of(result), mask)]
+            scores = with_findings(scores, result, mask)
+    scored = table.row(scores, fused=args.output)
+    if args.scores in ('csv', 'json'):
+        rows = [row | scored for row in rows or [{}]]
+        print(table.FORMATS[args.scores](rows), end='')
+    elif scores:
+        print(
+            *map(table.to_text, filter(None, (rows, [scored]))),
+            sep='\n',
+            end='',
+        )
+
+
+def _in_suv(
+    images: list[SpatialImage], weight: float, dose: float, minutes: float
+) -> list[SpatialImage]:
+    pets = [image for image in images if declared_role(image) == 'functional']
+    if len(pets) != 1:
+        raise FusionError(
+            f'--injection is for one PET, and {len(pets)} sources look like '
+            "one; put 'pet' in that file's name alone."
+        )
+    suv = to_suv(pets[0], weight=weight, dose=dose, minutes=minutes)
+    return [suv if image is pets[0] else image for image in images]
 
 
 def _tiles_in(args: Namespace, recipe: Recipe) -> list[SpatialImage]:
@@ -72,7 +103,9 @@ def _names(paths: list[str], images: list[SpatialImage]) -> list[str]:
 
 
 def _check_outputs(args: Namespace, recipe: Recipe) -> None:
-    guard = OutputGuard([*args.sources, *recipe_inputs(args)])
+    guard = OutputGuard(
+        filter(None, [*args.sources, args.regions, *recipe_inputs(args)])
+    )
     for path in filter(None, (args.output, args.source_map, args.height_map)):
         guard.claim(path)
         io.check_writable(path, overwrite=args.overwrite)

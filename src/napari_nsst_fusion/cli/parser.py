@@ -118,6 +118,20 @@ def _fuse(parser: ArgumentParser) -> None:
         choices=table.FORMATS,
         help='Print the scores of the result.',
     )
+    parser.add_argument(
+        '--regions',
+        metavar='FILE',
+        help='Print what each source holds in the regions of a mask, '
+        '.seg.nrrd, RTSTRUCT or DICOM SEG, and outline them in figures.',
+    )
+    parser.add_argument(
+        '--injection',
+        nargs=3,
+        type=float,
+        metavar=('KG', 'MBQ', 'MINUTES'),
+        help='Convert a PET in Bq/ml to SUV by this weight, dose of F-18, and '
+        'time from the injection to the start of the scan.',
+    )
     _add_figure(parser)
     add_recipe_flags(parser)
     _add_running(parser, fuses=True)
@@ -208,6 +222,13 @@ def _batch(parser: ArgumentParser) -> None:
         '--source-maps',
         action='store_true',
         help="Also save which source supplied each pixel's detail.",
+    )
+    parser.add_argument(
+        '--regions',
+        metavar='PATTERN',
+        help="Measure and outline each case's mask, RTSTRUCT or DICOM SEG: a "
+        "pattern such as 'study/{case}/mask.nii.gz', a column of the CSV "
+        'file, or one file for all.',
     )
     _add_case_flags(parser)
     _add_overwrite(parser, 'Fuse every case again, and replace its result.')

@@ -95,7 +95,7 @@ def cut(
         for section in sections:
             axis = volume.spatial_letters.index(section.normal)
             plane = sliced(data, (*[slice(None)] * axis, section.index))
-            planes.append(_reduced(plane))
+            planes.append(_reduced(plane, image.metadata.get('labels', False)))
     read = map(to_host, in_memory(*planes, stage='Drawing'))
     # Radiologists see a scan from the feet, the front and the left.
     ways = [-1 if section.marks else 1 for section in sections]
@@ -126,10 +126,12 @@ def _section(image: SpatialImage, normal: str, voxel: np.ndarray) -> Section:
     )
 
 
-def _reduced(plane: Array) -> Array:
+def _reduced(plane: Array, labels: bool) -> Array:
     steps = [math.ceil(length / _MAX_SIDE) for length in plane.shape[:2]]
     if max(steps) == 1:
         return plane
+    if labels:
+        return plane[:: steps[0], :: steps[1]]
     import dask.array as da
 
     if not is_lazy(plane):

@@ -17,7 +17,12 @@ from typing import Any
 import numpy as np
 
 from ..errors import FusionError
-from ..image import MILLIMETRES_PER_UNIT, SpatialImage, checked_affine
+from ..image import (
+    MILLIMETRES_PER_UNIT,
+    SpatialImage,
+    as_image,
+    checked_affine,
+)
 from ..scratch import scratch_folder
 from ..spatial.matrices import World
 from ..spatial.warps import Warp
@@ -82,7 +87,7 @@ def read_transform(
         fixed, moving = _fsl_spaces(path, reference, image)
         found = moving @ np.linalg.inv(fixed @ flirt)
     else:
-        found = _read_itk(path, content, reference)
+        found = _read_itk(path, content, as_image(reference))
     world = _overridden(USUAL_WORLD, space)
     return in_world(converted(in_world(found, ITK_WORLD), world), world)
 
@@ -146,7 +151,7 @@ def _fsl_spaces(path: Path, *images: SpatialImage | None) -> list[np.ndarray]:
     They are indices times voxel sizes, the first reversed if right-handed.
     """
     spaces = []
-    for image in images:
+    for image in map(as_image, images):
         if image is None:
             raise FusionError(
                 f'{path} is an FSL matrix, which means nothing without its '
@@ -209,7 +214,7 @@ def write_transform(
                 numbers = lps[:3, :3].ravel().tolist(), lps[:3, 3].tolist()
                 sitk.WriteTransform(sitk.AffineTransform(*numbers), str(plain))
             elif reference is not None:
-                sitk.WriteImage(field_of(lps, reference), str(plain))
+                sitk.WriteImage(field_of(lps, as_image(reference)), str(plain))
             else:
                 raise FusionError(
                     f'{path} would be a displacement field, which needs a '

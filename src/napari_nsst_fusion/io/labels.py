@@ -27,7 +27,7 @@ _HIGHEST_LABEL = 32
 #: At least this share of a mask's labelled voxels equal their neighbour.
 _EVEN = 0.5
 #: Unlike those of uptake, so that they stand out from it.
-_COLOURS = ('00FF7F', '00C8FF', 'FF64FF', 'FFFFFF', '9696FF', 'C8FF00')
+COLOURS = ('00FF7F', '00C8FF', 'FF64FF', 'FFFFFF', '9696FF', 'C8FF00')
 
 
 class Region(NamedTuple):
@@ -99,7 +99,7 @@ def region_colours(mask: SpatialImage, labels: Iterable[int]) -> list[str]:
     """Return the colour of each label in one layer, stated or else ours."""
     stated = {region.label: region.colour for region in regions_of(mask)}
     return [
-        stated.get(label) or _COLOURS[(label - 1) % len(_COLOURS)]
+        stated.get(label) or COLOURS[(label - 1) % len(COLOURS)]
         for label in labels
     ]
 

@@ -19,39 +19,46 @@ _JUST_VISIBLE = 0.01
 _REACH = 4
 #: Smaller findings are mostly border.
 _LEAST_VOXELS = 10
-#: More voxels of tissue than this tell no more.
-_ENOUGH = 2**19
+#: More voxels of a finding, or of its surroundings, tell no more.
+_ENOUGH = 2**12
+#: Other tissue is thinned until a finding is as large as this many of its
+#: samples, but to no fewer and no more than these.
+_SAMPLES_IN_FINDING, _TISSUE_SAMPLES = 500, (2**14, 2**19)
 
 
 class Findings:
     """Where the findings, their surroundings and all other tissue lie."""
 
     def __init__(self, mask: np.ndarray, tissue: np.ndarray) -> None:
-        self._each = [*_with_surroundings(mask, tissue)]
-        if not self._each:
+        each = [*_with_surroundings(mask, tissue)]
+        if not each:
             raise FusionError(
                 f'The mask outlines no finding of {_LEAST_VOXELS} voxels or '
                 'more with tissue around it; check that it lies on the scans.'
             )
         everywhere = np.flatnonzero(tissue)
-        self._tissue = everywhere[:: len(everywhere) // _ENOUGH | 1]
-        # Thinning must not lose a small finding, nor make it count for more.
-        inside = np.flatnonzero(mask & tissue)
-        self._tissue = self._tissue[~mask.ravel()[self._tissue]]
-        self._weight = (len(everywhere) - len(inside)) / len(self._tissue)
-        self._inside = inside
+        is_inside = mask.ravel()[everywhere]
+        inside, rest = everywhere[is_inside], everywhere[~is_inside]
+        #: An even sample of all tissue.
+        self.tissue = np.unravel_index(_thinned(everywhere, 2**17), mask.shape)
+        wanted = _SAMPLES_IN_FINDING * len(rest) // len(inside)
+        parts = [
+            _thinned(inside, 2 * _ENOUGH),
+            _thinned(rest, np.clip(wanted, *_TISSUE_SAMPLES)),
+            *(part for pair in each for part in pair),
+        ]
+        # Thinning must not make a finding count for more, or for less.
+        self._weight = len(rest) / len(parts[1]) * len(parts[0]) / len(inside)
+        self._starts = np.cumsum(list(map(len, parts)))[:-1]
+        #: The voxels whose values `plainness` takes.
+        self.voxels = np.unravel_index(np.concatenate(parts), mask.shape)
 
-    def plainness(self, picture: np.ndarray) -> np.ndarray:
-        """Return the difference, contrast and Dice; channels are last."""
-        pixels = picture.reshape(-1, picture.shape[-1])
-
-        def colours(voxels: np.ndarray) -> np.ndarray:
-            values = np.nan_to_num(pixels[voxels])
-            return to_oklab(np.broadcast_to(values, (len(voxels), 3)))
-
-        steps = [_step(*map(colours, pair)) for pair in self._each]
-        dice = self._dice(colours(self._inside), colours(self._tissue))
-        return np.array([*np.median(steps, axis=0), dice])
+    def plainness(self, values: np.ndarray) -> np.ndarray:
+        """Return the difference, contrast and Dice of (voxel, channel)."""
+        rgb = np.broadcast_to(np.nan_to_num(values), (len(values), 3))
+        inside, rest, *each = np.split(to_oklab(rgb), self._starts)
+        steps = list(map(_step, each[::2], each[1::2]))
+        return np.array([*np.median(steps, axis=0), self._dice(inside, rest)])
 
     def _dice(self, inside: np.ndarray, outside: np.ndarray) -> float:
         """Return how well the findings' colour alone picks them out.
@@ -75,6 +82,25 @@ class Findings:
         return best
 
 
+def grown(mask: np.ndarray, steps: int) -> np.ndarray:
+    """Dilate as ndimage does by default, in a tenth of its time."""
+    for _ in range(steps):
+        before, mask = mask, mask.copy(order='K')
+        for axis in range(mask.ndim):
+            old, new = before.swapaxes(0, axis), mask.swapaxes(0, axis)
+            new[1:] |= old[:-1]
+            new[:-1] |= old[1:]
+    return mask
+
+
+def _thinned(voxels: np.ndarray, most: int) -> np.ndarray:
+    """Pick one from each run; a fixed step could fall in line with rows."""
+    if len(voxels) <= most:
+        return voxels
+    starts = np.linspace(0, len(voxels), most + 1).astype(int)
+    return voxels[np.random.default_rng(0).integers(starts[:-1], starts[1:])]
+
+
 def _step(inside: np.ndarray, around: np.ndarray) -> tuple[float, float]:
     """Return a colour distance, and that over the surroundings' spread."""
     step = inside.mean(axis=0) - around.mean(axis=0)
@@ -96,13 +122,15 @@ def _with_surroundings(
         inside = (labels[box] == number) & tissue[box]
         if inside.sum() < _LEAST_VOXELS:
             continue
-        around = ndimage.binary_dilation(inside, iterations=_REACH)
-        around &= tissue[box] & ~ndimage.binary_dilation(mask[box])
+        around = grown(inside, _REACH)
+        around &= tissue[box] & ~grown(mask[box], 1)
         if around.any():
+            picks = (
+                _thinned(np.flatnonzero(m), _ENOUGH) for m in (inside, around)
+            )
+            places = (np.unravel_index(pick, inside.shape) for pick in picks)
             first, second = (
-                np.ravel_multi_index(
-                    (np.argwhere(part) + corner).T, mask.shape
-                )
-                for part in (inside, around)
+                np.ravel_multi_index(np.add(at, np.c_[corner]), mask.shape)
+                for at in places
             )
             yield first, second

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import FusionError
-from ..image import SpatialImage
+from ..image import SpatialImage, as_image
 
 MAX_VOXELS = 2**30
 
@@ -32,6 +32,7 @@ class Mask:
     @classmethod
     def of(cls, given: Any) -> Mask:
         """Pack an image or an array, or restore what `to_dict` gave."""
+        given = as_image(given)
         if isinstance(given, Mask):
             return given
         if isinstance(given, Mapping):

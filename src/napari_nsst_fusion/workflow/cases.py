@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -50,6 +51,10 @@ class Case:
     table: Path | None = None
     #: A mask of where its registration is judged.
     registration_region: Path | None = None
+    #: What outlines the regions to measure.
+    regions: Path | None = None
+    #: The named parts of its pattern, or its cells by their column.
+    parts: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     def __str__(self) -> str:
         return f'{self.group}/{self.name}' if self.group else self.name
@@ -57,7 +62,8 @@ class Case:
     @property
     def inputs(self) -> list[Path]:
         paths = (path for s in self.sources for path in (s.path, s.transform))
-        return [*filter(None, (*paths, self.registration_region, self.table))]
+        others = self.registration_region, self.regions, self.table
+        return [*filter(None, (*paths, *others))]
 
     def read(self) -> list[SpatialImage]:
         """Open the sources."""
@@ -99,14 +105,7 @@ def read_cases(
     names = _source_columns(path, sheet, columns)
     keys = _column_keys(path, sheet, names)
 
-    def file(cell: str | None) -> Path | None:
-        if not cell:
-            return None
-        # Windows' "Copy as path" adds quotes.
-        cell = cell.strip('"').replace('\\', '/')
-        return path.absolute().parent / os.path.expanduser(cell)
-
-    cases = []
+    file, cases = partial(file_in, table=path), []
     for line, cells in sheet.rows.items():
         if any(cells[len(keys) :]):
             raise FusionError(
@@ -130,11 +129,20 @@ def read_cases(
             fault = (
                 f'Line {line} has no {lacking[0]}; fill it in, or remove it.'
             )
-        case = Case(name, line, sources, output, fault, table=path)
+        case = Case(name, line, sources, output, fault, table=path, parts=row)
         cases.append(replace(case, registration_region=file(row.get(_REGION))))
     if not cases:
         raise FusionError(f'{path} lists no cases; add a row for each.')
     return cases
+
+
+def file_in(cell: str | None, table: Path) -> Path | None:
+    """Return the file that a cell names, relative to its table."""
+    if not cell:
+        return None
+    # Windows' "Copy as path" adds quotes.
+    cell = cell.strip('"').replace('\\', '/')
+    return table.absolute().parent / os.path.expanduser(cell)
 
 
 def _source_columns(

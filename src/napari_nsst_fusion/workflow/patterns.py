@@ -6,13 +6,15 @@ import glob
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ..errors import FusionError, Keyword
 from ..io.formats.registry import stem_of
-from .cases import Case, CaseSource, read_cases
+from .cases import Case, CaseSource, file_in, read_cases
 from .outputs import PathName
+from .spreadsheets import heading_key
 
 _PART = re.compile(r'\{(\w+)\}')
 _TOKEN = re.compile(r'(\{\w+\}|\*\*/|\*)')
@@ -92,6 +94,45 @@ def cases_from(
             Keyword('columns'), ' is for a CSV file; leave it out.'
         )
     return find_cases(texts)
+
+
+def with_regions(cases: Sequence[Case], text: PathName) -> list[Case]:
+    """Give each case its regions, by a pattern, a column or one file."""
+    pattern, found = Path(text).expanduser().as_posix(), []
+    for case in cases:
+        parts = {'case': case.name, **case.parts}
+        if unknown := {*_PART.findall(pattern)} - parts.keys():
+            raise FusionError(
+                f'The cases have no part {{{min(unknown)}}}; name their '
+                f'regions with {" or ".join(f"{{{name}}}" for name in parts)}.'
+            )
+        if case.table and (column := heading_key(pattern)) in case.parts:
+            wanted = f'in the column {pattern}'
+            files = [*filter(None, [file_in(parts[column], case.table)])]
+        else:
+            wanted = f'at {_PART.sub(lambda m, p=parts: p[m[1]], pattern)}'
+            files = list(_filled(pattern, parts))
+        if len(files) == 1:
+            found.append(replace(case, regions=files[0].absolute()))
+        else:
+            count = len(files) or 'no'
+            fault = f'It has {count} files of regions {wanted}; give it one.'
+            found.append(replace(case, fault=case.fault or fault))
+    return found
+
+
+def _filled(pattern: str, parts: Mapping[str, str]) -> Iterator[Path]:
+    """Give the files that match, with each part as it is in one case."""
+    matcher = _matcher(pattern, {name: [v] for name, v in parts.items()})
+    wildcards = ''.join(
+        token
+        if token in _WILDCARDS
+        else glob.escape(_PART.sub(lambda part: parts[part[1]], token))
+        for token in _TOKEN.split(pattern)
+    )
+    for path in map(Path, glob.iglob(wildcards, recursive=True)):
+        if _parts(matcher, path) is not None:
+            yield path
 
 
 def _matches(pattern: str) -> Matches:
@@ -200,4 +241,4 @@ def _case(
                 f'{path.name} and {files[1].name}; name the part that differs.'
             )
     name = '_'.join(parts[n] for n in order if n in parts)
-    return Case(name, 0, tuple(sources), fault=' '.join(faults))
+    return Case(name, 0, tuple(sources), fault=' '.join(faults), parts=parts)

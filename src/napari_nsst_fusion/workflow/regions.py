@@ -83,7 +83,7 @@ def measure(
 
     if isinstance(images, FusionResult):
         sources = sources_of(images)
-        mask = read_regions(regions, [source.image for source in sources])
+        scans = [source.image for source in sources]
     else:
         scans = [as_image(image, strict=True) for image in listed(images)]
         if isinstance(images, Mapping):
@@ -91,11 +91,11 @@ def measure(
             scans = [replace(scan, name=name) for scan, name in named]
         if not scans:
             raise FusionError('There is nothing to measure; give an image.')
-        mask = read_regions(regions, scans)
-        for scan in scans:
-            check_frame(mask, [scan])
         sources = [Original(scan, scan, np.eye(4)) for scan in scans]
-    mask = as_labels(mask)
+    mask = labels_for(regions, scans)
+    for scan in () if isinstance(images, FusionResult) else scans:
+        # Only a fusion brings scans of different frames together.
+        check_frame(mask, [scan])
     if share is not None:
         if not 0 <= share <= 1:
             raise FusionError(
@@ -105,9 +105,6 @@ def measure(
         gate = (pets or sources)[-1].at_frame(dict.fromkeys('tq', 2**62))
         mask = narrowed(mask, sources, gate, share)
     rows = measured(sources, mask)
-    if is_empty(rows):
-        message = f'{mask.name or "The mask"} outlines nothing.'
-        warnings.warn(message, FusionWarning, stacklevel=2)
     table = pd.DataFrame([row.cells for row in rows])
     return table.astype({'frame': 'Int64'} if 'frame' in table else {})
 
@@ -139,6 +136,15 @@ def read_regions(regions: Any, scans: Sequence[SpatialImage]) -> SpatialImage:
     if mask.has_geometry or not any(scan.has_geometry for scan in scans):
         return mask
     return in_one_world(images, [False] * len(images), labels)[-1]
+
+
+def labels_for(regions: Any, scans: Sequence[SpatialImage]) -> SpatialImage:
+    """Return regions as whole numbers in memory; warn if there are none."""
+    mask = as_labels(read_regions(regions, scans))
+    if not mask.data.any():
+        message = f'{mask.name or "The mask"} outlines nothing.'
+        warnings.warn(message, FusionWarning, stacklevel=3)
+    return mask
 
 
 def drawn_on(mask: SpatialImage, sources: Sequence[Original]) -> Original:
@@ -190,7 +196,10 @@ def outlines(result: FusionResult, regions: Any) -> SpatialImage:
     mask = as_labels(read_regions(regions, [s.image for s in sources]))
     placed = as_labels(on_result(mask, sources))
     if mask.data.any() and not placed.data.any():
-        raise _misses(mask, 'the result')
+        message = (
+            f'No region of {mask.name or "the mask"} shows in the result.'
+        )
+        warnings.warn(message, FusionWarning, stacklevel=3)
     return placed
 
 
@@ -209,13 +218,14 @@ def narrowed(
 
 
 def measured(
-    sources: Sequence[Original], mask: SpatialImage
+    sources: Sequence[Original], mask: SpatialImage, names: Sequence[str] = ()
 ) -> list[Measured]:
     """Return a row for each region, source and frame, in that order."""
     scan, layers = drawn_on(mask, sources), layers_of(mask)
     named = {(r.layer, r.label): r.name for r in regions_of(mask)}
     columns = []
-    for name, source in zip(_source_names(sources), sources, strict=True):
+    names = names or _source_names(sources)
+    for name, source in zip(names, sources, strict=True):
         for cells, frame in _frames(name, source.image, layers[0]):
             one = source.at_frame(frame)
             found = {
@@ -228,7 +238,10 @@ def measured(
             columns.append((cells, one, found))
     present = {key for *_, found in columns for key in found}
     if not present and np.any(mask.data):
-        raise _misses(mask, 'the scans')
+        raise FusionError(
+            f'The regions of {mask.name or "the mask"} lie outside the scans; '
+            'check that they are of the same patient and visit.'
+        )
     keys = [*named, *sorted(present - named.keys())] or [(0, 1)]
     titles = _distinct([named.get(key, key[1]) for key in keys])
     has_frames = any('frame' in cells for cells, *_ in columns)
@@ -244,17 +257,6 @@ def measured(
         for key, title in zip(keys, titles, strict=True)
         for cells, source, found in columns
     ]
-
-
-def is_empty(rows: Sequence[Measured]) -> bool:
-    return not any(row.hottest for row in rows)
-
-
-def _misses(mask: SpatialImage, what: str) -> FusionError:
-    return FusionError(
-        f'The regions of {mask.name or "the mask"} lie outside {what}; check '
-        'that they are of the same patient and visit.'
-    )
 
 
 def _source_names(sources: Sequence[Original]) -> list[str]:

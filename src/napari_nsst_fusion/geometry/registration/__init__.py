@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import FusionError, Keyword
-from ...image import SpatialImage
+from ...image import ImageLike, SpatialImage, as_image
 from ...options import OPTIONS
 from ...registry import REGISTRATIONS
 from ..grid_map import checked_transform
@@ -26,11 +26,11 @@ _COARSEST_SIDE = 16
 
 
 def register(
-    image: SpatialImage,
-    reference: SpatialImage,
+    image: ImageLike,
+    reference: ImageLike,
     method: str = 'rigid',
     *,
-    region: SpatialImage | np.ndarray | None = None,
+    region: ImageLike = None,
 ) -> Any:
     """Return the transform from the reference's world to the image's.
 
@@ -69,7 +69,8 @@ def register(
     """
     if OPTIONS['registration'].checked('method', method) == 'none':
         return np.eye(4)
-    images = in_one_world([reference, image], [False, True])
+    given = [as_image(each, strict=True) for each in (reference, image)]
+    images = in_one_world(given, [False, True])
     labels = 'The reference', 'The image'
     mask = None
     if region is not None:

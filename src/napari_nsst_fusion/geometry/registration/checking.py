@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import FusionError, FusionWarning, Keyword
-from ...image import SpatialImage
+from ...image import SpatialImage, as_image
 from ...lazy.execution import is_lazy
 from ...spatial.warps import Warp, linear_part, mapped
 from ..orientation import as_volume, to_world_axes
@@ -206,7 +206,10 @@ def check_alignment(
     >>> [check.suspect for check in checks], round(checks[2].shift[0], -1)
     ([False, False, True], 20.0)
     """
-    count = len(images) if isinstance(images, Sequence) else 0
+    images = (
+        list(map(as_image, images)) if isinstance(images, list | tuple) else []
+    )
+    count, region = len(images), as_image(region)
     if count < 2 or not all(isinstance(i, SpatialImage) for i in images):
         raise FusionError(
             'Alignment is checked between images; give a list of two or more, '

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import Any
 
-import dask.array as da
 import numpy as np
 
 from ...image import Array, SpatialImage
-from ...lazy.chunks import working_chunks
 from ..grid_map import GridMap
+
+#: Of a block that is one plane deep.
+_SIDE = 1024
 
 
 def nearest_data(source: SpatialImage, grid: GridMap) -> Array:
     """Return (*frames, z, y, x) in the source's type, and 0 outside it."""
     shape = source.shape[:-3] + grid.target_shape
-    chunks = source.shape[:-3] + working_chunks(grid.target_shape)
+    if grid.is_identity:
+        return source.data
+    plane = [min(length, _SIDE) for length in shape[-2:]]
+    chunks = *shape[:-3], _SIDE**2 // math.prod(plane), *plane
+    import dask.array as da
+
     meta = np.empty((0,) * len(shape), source.data.dtype)
     blank = da.empty(shape, chunks=chunks, dtype=meta.dtype)
     block = partial(_block, grid)

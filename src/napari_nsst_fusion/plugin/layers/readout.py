@@ -63,8 +63,15 @@ class Readout:
 
     @property
     def functional(self) -> list[int]:
+        return self._with_role('functional')
+
+    @property
+    def anatomical(self) -> list[int]:
+        return self._with_role('anatomical')
+
+    def _with_role(self, wanted: str) -> list[int]:
         roles = () if is_projection(self.recipe) else self.recipe.roles or ()
-        return [i for i, role in enumerate(roles) if role == 'functional']
+        return [i for i, role in enumerate(roles) if role == wanted]
 
     def frame(self, dims: Any) -> dict[str, int]:
         """Return where the sliders of time and the like stand."""

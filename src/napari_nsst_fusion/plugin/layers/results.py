@@ -39,6 +39,7 @@ from .conversion import (
 from .covering import cover
 from .headers import check_positions
 from .job import Job
+from .masks import outline_masks
 from .placement import Placement
 from .surfaces import surface_layer
 from .volume_changes import LOOK, volume_changes
@@ -208,6 +209,7 @@ def present(
     ]
     if fused:
         cover(viewer, fused, sources)
+        outline_masks(viewer)
         viewer.layers.selection.active = fused[-1]
         viewer.layers.selection.update(fused)
 
@@ -303,13 +305,14 @@ def _to_show_aligned(
     return [
         index
         for index, source in enumerate(sources)
-        if _looks_misaligned(source, reference, transforms[index])
+        if looks_misaligned(source, reference, transforms[index])
     ]
 
 
-def _looks_misaligned(
+def looks_misaligned(
     moving: Snapshot, fixed: Snapshot, transform: Any
 ) -> bool:
+    """Whether napari draws a layer elsewhere than its transform puts it."""
     source, grid = moving.placement, fixed.placement
     count = len(grid.shape)
     if len(source.shape) != count or source.units != grid.units:

@@ -13,6 +13,8 @@ from ..layers.conversion import MADE_KEY
 from .runner import Runner
 
 _SETTLE_MILLISECONDS = 30
+#: Layers that the docks make and remove by themselves.
+_PASSING = ('preview', 'bands', 'overlay')
 
 
 class WatchingDock(QWidget):
@@ -52,12 +54,16 @@ class WatchingDock(QWidget):
             layer
             for layer in self.viewer.layers
             if isinstance(layer, Image)
-            and layer.metadata.get(MADE_KEY) not in ('preview', 'bands')
+            and layer.metadata.get(MADE_KEY) not in _PASSING
         ]
 
     def region_layers(self) -> dict[str, Any]:
-        layers = self.viewer.layers
-        return {a.name: a for a in layers if isinstance(a, Labels | Shapes)}
+        return {
+            layer.name: layer
+            for layer in self.viewer.layers
+            if isinstance(layer, Labels | Shapes)
+            and layer.metadata.get(MADE_KEY) not in _PASSING
+        }
 
     def refresh_soon(self, *_: Any) -> None:
         """Make one call to `refresh` for a burst of events."""

@@ -21,10 +21,14 @@ from ...lazy.execution import is_lazy
 from ...metrics import table
 from ...recipe import Recipe
 from ..cases import Case
+from ..comparison.findings_kept import with_findings
 from ..files import fits_in_memory, fuse_to_file, score_file, with_transforms
 from ..outputs import OutputGuard, PathName
+from ..patterns import with_regions
+from ..regions import labels_for, outlines
 from ..rule_code import rule_token
 from .folder import BatchFolder, digest
+from .regions import numbers_of, source_names
 from .report.paths import without_folders
 from .report.summary import summary_of
 
@@ -63,6 +67,7 @@ def run_batch(
     *,
     suffix: str | None = None,
     source_maps: bool = False,
+    regions: PathName | None = None,
     overwrite: bool = False,
     device: str = 'cpu',
     protect: Iterable[PathName] = (),
@@ -87,6 +92,10 @@ def run_batch(
         Zarr, and otherwise '.ome.tif'.
     source_maps : bool, optional
         Whether to save each result's source map beside it.
+    regions : str, optional
+        What to measure and outline in each case: a pattern with the cases'
+        named parts, a column of their table, or one file for all. The numbers
+        go into 'regions.csv', and those of all regions as one into the table.
     overwrite : bool, optional
         Whether to fuse every case again. Otherwise a case whose result is not
         up to date fails.
@@ -111,6 +120,7 @@ def run_batch(
                 f"The recipe holds one case's {name}; remove that, and give "
                 f'each case its own in a column such as "{column}".'
             )
+    cases = with_regions(cases, regions) if regions else cases
     guard = OutputGuard([*protect, *(p for c in cases for p in c.inputs)])
     batch = _Batch(
         BatchFolder(Path(folder).expanduser().absolute(), overwrite),
@@ -121,8 +131,9 @@ def run_batch(
         guard,
         Counter(case.name.casefold() for case in cases),
         rule_token(recipe),
+        source_names(cases),
     )
-    batch.folder.prepare(guard)
+    batch.folder.prepare(guard, regions=any(c.regions for c in cases))
     rows, outcomes = [], []
     try:
         for case in cases:
@@ -152,6 +163,8 @@ class _Batch:
     guard: OutputGuard
     name_counts: Counter[str]
     rule_code: str | None
+    #: What the tables call the source in each column.
+    names: dict[str, str]
     losses: list[str] = field(default_factory=list)
 
     def attempt(self, case: Case) -> Outcome:
@@ -196,6 +209,8 @@ class _Batch:
         if is_done and not folder.overwrite:
             told = tuple(map(FusionWarning, record['summary']['notes']))
             return Outcome(case, SKIPPED, record['scores'], None, output, told)
+        # Other regions give the same result, which may be made again.
+        changed = [key for key in changed if key != 'regions']
         if ours['output'] and changed and not folder.overwrite:
             raise FusionError(
                 f'The {" and ".join(changed)} changed since {output.name} was '
@@ -204,6 +219,7 @@ class _Batch:
                 ', or write to another folder.',
             )
         images = case.read()
+        mask = labels_for(case.regions, images) if case.regions else None
         transforms = [source.transform for source in case.sources]
         recipe = with_transforms(self.recipe, transforms, images)
         if region := case.registration_region:
@@ -235,8 +251,13 @@ class _Batch:
             # Scores and pictures share the aligned sources.
             fits = fits_in_memory(*result.sources)
             shown = result = result.compute(None if fits else ())
-        scores = table.row(score_file(images, result, output))
-        summary = summary_of(shown, images)
+        scored, cells = score_file(images, result, output), {}
+        if mask:
+            names = [self.names[source.column] for source in case.sources]
+            record['measured'], cells = numbers_of(result, mask, names)
+            scored = with_findings(scored, shown, mask)
+        scores = table.row(scored, **cells)
+        summary = summary_of(shown, images, mask and outlines(shown, mask))
         summary['notes'] = self._public(case, notes)
         summary['losses'] = self._public(case, losses)
         scores['warnings'] = ' '.join([*summary['notes'], *summary['losses']])
@@ -248,7 +269,8 @@ class _Batch:
     def _inputs_of(self, case: Case) -> dict[str, Any]:
         """Return all that a result is made from."""
         region = case.registration_region
-        return {
+        regions = case.regions and self.folder.stamp(case.regions)
+        return ({'regions': regions} if regions else {}) | {
             'recipe': self.recipe.to_dict(),
             'release': version('napari-nsst-fusion'),
             "rule's code": self.rule_code,

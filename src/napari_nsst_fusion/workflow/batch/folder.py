@@ -21,6 +21,7 @@ from .report.page import is_report, report_page
 from .rows import COLUMNS, Row, merged, row_of
 
 TABLE_NAME = 'metrics.csv'
+REGIONS_NAME = 'regions.csv'
 REPORT_NAME = 'report.html'
 #: A folder with a JSON file for each case, which says what has been done.
 RECORDS_NAME = '.nsst-fusion-batch'
@@ -33,10 +34,12 @@ class BatchFolder:
     path: Path
     overwrite: bool = False
 
-    def prepare(self, guard: OutputGuard) -> None:
+    def prepare(self, guard: OutputGuard, *, regions: bool) -> None:
         """Refuse, before any case is fused, what would fail at the end."""
         records, report = self.path / RECORDS_NAME, self.path / REPORT_NAME
         ours = {TABLE_NAME: records.is_dir(), REPORT_NAME: is_report(report)}
+        if regions:
+            ours[REGIONS_NAME] = self._has_regions()
         for name in ours:
             guard.claim(self.path / name)
         self.path.mkdir(parents=True, exist_ok=True)
@@ -65,10 +68,17 @@ class BatchFolder:
         text, rows = merged(self._sheet(), self._written(), new)
         for name, row in zip((v['case'] for v in values), new, strict=True):
             self.save_record(name, self.record(name) | {'row': row})
-        page = report_page([*map(self._entry, rows)])
-        write_text(self.path / REPORT_NAME, page)
+        entries = list(map(self._entry, rows))
+        write_text(self.path / REPORT_NAME, report_page(entries))
         # Without the byte-order mark, Excel garbles accents.
         write_text(self.path / TABLE_NAME, '\ufeff' + text)
+        regions = [
+            {'case': e['case']} | r for e in entries for r in e['measured']
+        ]
+        if regions:
+            write_text(
+                self.path / REGIONS_NAME, '\ufeff' + table.to_csv(regions)
+            )
 
     def results(self, cases: Sequence[Case]) -> dict[Path, Case | str]:
         """Return each result's case, by its sources; or else only its name."""
@@ -109,7 +119,12 @@ class BatchFolder:
         entry = {key: table.as_typed(cell) for key, cell in row.items()}
         # A failed case may have the record of an earlier result.
         record = {} if entry['error'] else self.record(entry['case'])
-        return entry | {k: record.get(k) or {} for k in ('scores', 'summary')}
+        kept = 'scores', 'summary', 'measured'
+        return entry | {key: record.get(key) or {} for key in kept}
+
+    def _has_regions(self) -> bool:
+        files = self.path.glob(f'{RECORDS_NAME}/*.json')
+        return any('measured' in _loaded(file) for file in files)
 
     def _written(self) -> list[Row]:
         records = map(

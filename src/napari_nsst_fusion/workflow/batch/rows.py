@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 from collections.abc import Mapping, Sequence
 from io import StringIO
+from itertools import chain
 from pathlib import Path
 
 from ...io.formats.registry import stem_of
@@ -35,7 +36,8 @@ def merged(
     """
     width = max(map(len, (sheet.header, *sheet.rows.values())))
     header = sheet.header + [''] * (width - len(sheet.header))
-    places = {column: _place(column, header) for column in COLUMNS}
+    columns = chain(COLUMNS, *written, *new)
+    places = {c: _place(c, header) for c in dict.fromkeys(columns)}
     lines = [
         (cells + [''] * len(header))[: len(header)]
         for cells in sheet.rows.values()
@@ -52,7 +54,7 @@ def merged(
     lines += [[''] * len(header) for _ in waiting]
     for line, row in zip(lines, rows, strict=True):
         for key, place in places.items():
-            line[place] = row[key]
+            line[place] = row.get(key, '')
     text = StringIO()
     text.writelines(f'{t}\n' for t in sheet.titles if not t.startswith('sep='))
     csv.writer(text, lineterminator='\n').writerows([header, *lines])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +14,11 @@ from ...io.labels import together
 from ...lazy.execution import compute, report
 from ...methods import method_for
 from ...methods.automatic_scale import CT_CURVE
-from ...methods.scale import source_values
+from ...methods.scale import normalised, source_values
 from ...metrics import Scores
 from ...metrics.catalogue import FINDINGS
-from ...metrics.findings import Findings
+from ...metrics.findings import Findings, grown
+from ...options import Curve, Pair
 from ...statistics.tissue import typical_tissue
 from ..regions import (
     drawn_on,
@@ -34,6 +36,7 @@ _AIR = 0.1
 #: The body's outer voxels are partly air.
 _RIM = 2
 _WHITE_PERCENTILE = 99.9
+_Scale = tuple[Pair, Curve | None] | None
 
 
 def findings_kept(result: FusionResult, mask: ImageLike) -> Scores:
@@ -74,6 +77,16 @@ def findings_kept(result: FusionResult, mask: ImageLike) -> Scores:
     return findings_of(compare_result(result, mask=mask))[ITSELF]
 
 
+def with_findings(
+    scores: Scores, result: FusionResult, mask: ImageLike
+) -> Scores:
+    """Add `findings_kept` to scores; as NaN with a reason, if it refuses."""
+    try:
+        return scores.joined(findings_kept(result, mask))
+    except FusionError as error:
+        return scores.joined(Scores.undefined(FINDINGS, str(error)))
+
+
 def findings_of(
     comparison: Comparison, others: dict[str, Comparison] | None = None
 ) -> dict[str, Scores]:
@@ -91,53 +104,60 @@ def findings_of(
     def whole(array: np.ndarray) -> np.ndarray:
         return np.broadcast_to(array, (*shape, array.shape[-1]))
 
-    sources = [whole(each) for each in _linear(sources, comparison)]
-    mask = np.broadcast_to(mask, shape)
-    tissue = _tissue(sources, comparison.roles)
-    findings = Findings(mask, tissue)
+    sources, mask = list(map(whole, sources)), np.broadcast_to(mask, shape)
+    scales = _curves(comparison)
+    findings = Findings(mask, _tissue(sources, scales, comparison.roles))
     alone: list[np.ndarray] = []
-    for source in sources:
+    for source, scale in zip(sources, scales, strict=True):
         report('Checking', len(alone) / len(sources))
-        white = np.percentile(source[tissue], _WHITE_PERCENTILE)
-        alone.append(findings.plainness(source / max(white, 1e-6)))
+        white = np.percentile(source[findings.tissue], _WHITE_PERCENTILE)
+        values, white = (
+            _linear(v, scale) for v in (source[findings.voxels], [white])
+        )
+        alone.append(findings.plainness(values / max(white[0], 1e-6)))
     scored = {}
     for name, each in ({ITSELF: comparison} | (others or {})).items():
         (fused,) = compute(each.unit_fused(), stage='Checking')
-        ratios = findings.plainness(whole(fused)) / np.max(alone, axis=0)
+        plainness = findings.plainness(whole(fused)[findings.voxels])
+        ratios = plainness / np.max(alone, axis=0)
         scored[name] = Scores(zip(FINDINGS, ratios.tolist(), strict=True))
     return scored
 
 
-def _linear(
-    sources: Sequence[np.ndarray], comparison: Comparison
-) -> list[np.ndarray]:
-    """Undo the curves, which are part of the fusion. A CT keeps its window."""
-    recipe = comparison.recipe
+def _curves(comparison: Comparison) -> list[_Scale]:
+    """Return the curves to undo, as part of the fusion. A CT keeps its own."""
+    recipe, count = comparison.recipe, len(comparison.sources)
     if recipe is None or method_for(recipe).keeps_units:
-        return list(sources)
-    return [
-        source
-        if curve in (None, CT_CURVE)
-        else (source_values(source, limits, curve) - limits[0]).astype('f4')
-        for source, (limits, curve) in zip(
-            sources, recipe.scales(len(sources)), strict=True
-        )
-    ]
+        return [None] * count
+    scales = recipe.scales(count)
+    return [None if s[1] in (None, CT_CURVE) else s for s in scales]
 
 
-def _tissue(sources: Sequence[np.ndarray], roles: Sequence[str]) -> np.ndarray:
+def _linear(levels: Any, scale: _Scale) -> np.ndarray:
+    return source_values(levels, *scale) - scale[0][0] if scale else levels
+
+
+def _tissue(
+    sources: Sequence[np.ndarray],
+    scales: Sequence[_Scale],
+    roles: Sequence[str],
+) -> np.ndarray:
     """Return the inside of the body, where every source has data."""
     from scipy import ndimage
 
     body = np.zeros(sources[0].shape[:-1], bool)
-    for source, role in zip(sources, roles, strict=True):
-        grey = source.mean(axis=-1)
-        is_anatomy = role == 'anatomical' or 'anatomical' not in roles
-        if is_anatomy and (grey > 0).any():
-            body |= grey > _AIR * typical_tissue(grey[grey > 0])[0]
-    body = ndimage.binary_erosion(
-        ndimage.binary_fill_holes(body), iterations=_RIM, border_value=True
-    )
-    for source in sources:
-        body &= np.isfinite(source).all(axis=-1)
-    return body
+    known = ~body
+    for source, scale, role in zip(sources, scales, roles, strict=True):
+        grey = source[..., 0] if source.shape[-1] == 1 else source.mean(-1)
+        known &= np.isfinite(grey)
+        if role == 'anatomical' or 'anatomical' not in roles:
+            sample = _linear(grey.flat[:: grey.size // 2**14 | 1], scale)
+            if (sample := sample[sample > 0]).size:
+                air = np.array([_AIR * typical_tissue(sample)[0]], 'f4')
+                body |= grey > (
+                    normalised(air + scale[0][0], *scale) if scale else air
+                )
+    # Air that is joined to the border is outside. This fills holes, quickly.
+    spaces, _ = ndimage.label(np.pad(~body, 1, constant_values=True))
+    outside = spaces[(slice(1, -1),) * body.ndim] == 1
+    return known & ~grown(outside, _RIM)

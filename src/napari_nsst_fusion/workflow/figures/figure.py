@@ -16,11 +16,14 @@ from ...fusion.result import FusionResult
 from ...geometry import sections as cutting
 from ...geometry.orientation import frame_axes
 from ...geometry.sections import PICTURE_PLANES, SCAN_PLANES, Section
-from ...image import SpatialImage, corners_of
+from ...image import ImageLike, SpatialImage, corners_of
 from ...methods import method_for
 from ...methods.colour import has_colour
+from ..legend import swatch
 from ..measuring import is_projection, originals
 from ..outputs import PathName
+from ..regions import outlines
+from .outlines import middle_of, named_colours, outlines_in
 from .panels import Key, Look, channel_keys, colour_keys, look_of, source_key
 
 if TYPE_CHECKING:
@@ -28,7 +31,7 @@ if TYPE_CHECKING:
 
 SUFFIXES = ('.png', '.pdf', '.svg')
 MAX_PANELS = 200
-_MOST_ACROSS = 6
+_MOST_ACROSS, _MOST_NAMED = 6, 12
 _NORMALS = {
     name: normal
     for names in (SCAN_PLANES, PICTURE_PLANES)
@@ -45,6 +48,7 @@ def figure(
     frame: Mapping[str, int] | None = None,
     sources: Sequence[int] | None = None,
     names: Sequence[str] | None = None,
+    regions: ImageLike = None,
     width: float = 7.0,
 ) -> Figure:
     """Draw sources beside their result, with colour bars and a scale bar.
@@ -72,6 +76,9 @@ def figure(
         all of up to five, three slices of a stack, and none of a mosaic.
     names : sequence of str, optional
         What to call each of the result's sources.
+    regions : image of labels or path, optional
+        As for `measure`. They are outlined in every panel, and by default the
+        planes cross in them.
     width : float
         The greatest width, in inches. Text is 7 points.
 
@@ -88,6 +95,8 @@ def figure(
     >>> result = nf.fuse_images([t1, pet], colormap='inferno')
     >>> figure(result, point='hottest').savefig('figure.pdf')
     """
+    from matplotlib.colors import to_rgb
+
     from .page import Panel, draw
 
     if not isinstance(result, FusionResult):
@@ -99,6 +108,9 @@ def figure(
         raise _invalid('width', width, '2 to 30 inches')
     image, frame = result.image, _checked_frame(result.image, frame or {})
     names, chosen = _names(result, names), _chosen(result, sources)
+    labels = None if regions is None else outlines(result, regions)
+    if labels and point is None and slices is None:
+        point = middle_of(labels)
     sections = _sections(result, plane, slices, point, frame)
     if len(sections) * (len(chosen) + 1) > MAX_PANELS:
         raise FusionError(
@@ -119,12 +131,16 @@ def figure(
         [key for i in chosen if (key := source_key(result, i, names[i]))],
         _result_keys(result, look, names, sections, frame),
     ]
+    lines = outlines_in(labels, sections, frame) if labels else None
+    if labels and len(named := named_colours(labels)) <= _MOST_NAMED:
+        keys.append([Key(n, swatch(np.array(to_rgb(c)))) for n, c in named])
 
     titles = [*(names[index] for index in chosen), 'fused' * bool(chosen)]
     captions = [_caption(section, image.units) for section in sections]
 
     def panel(i: int, s: int, above: str, left: str) -> Panel:
-        return Panel(looks[i].rgb(planes[i][s]), sections[s], above, left)
+        rgb = looks[i].rgb(planes[i][s])
+        return Panel(rgb, sections[s], above, left, lines[s] if lines else ())
 
     numbers, places = range(len(images)), range(len(sections))
     if slices is None and chosen:

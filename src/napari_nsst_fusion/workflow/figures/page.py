@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
 from ...geometry.sections import Section
 from ...image import MILLIMETRES_PER_UNIT
+from .outlines import Outline
 from .panels import Key
 
 DOTS_PER_INCH = 300
@@ -51,6 +53,7 @@ class Panel(NamedTuple):
     section: Section
     above: str
     left: str
+    outlines: Sequence[Outline] = ()
 
 
 def draw(
@@ -137,6 +140,11 @@ def _show(
         aspect='auto',
         interpolation='antialiased',
     )
+    for colour, lines in panel.outlines:
+        ends = (lines - 0.5) * (2 * x, -2 * y)
+        axes.add_collection(
+            LineCollection(ends, color=colour, lw=0.5, capstyle='projecting')
+        )
     axes.set_xlim(-width / scale / 2, width / scale / 2)
     axes.set_ylim(-height / scale / 2, height / scale / 2)
     axes.set_title(_fitted(panel.above, width), pad=3, color='black', **_TEXT)

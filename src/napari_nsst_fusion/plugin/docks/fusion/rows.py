@@ -15,6 +15,7 @@ from ....fusion.inputs import is_pet
 from ....fusion.stacks import are_tiles
 from ....image import SpatialImage
 from ....io.formats.dicom.suv import is_suv
+from ....io.labels import is_mask
 from ....recipe import Recipe
 from ...layers.channels import are_channels
 from ...layers.conversion import (
@@ -23,7 +24,6 @@ from ...layers.conversion import (
     layers_to_images,
     snapshots,
 )
-from ...layers.masks import is_mask
 from ...qt.watching import WatchingDock
 from ...qt.widgets import button, column, side_by_side
 from .row import IN_ROWS, SourceRow

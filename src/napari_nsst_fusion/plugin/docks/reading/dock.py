@@ -5,29 +5,33 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from magicgui.widgets import CheckBox
+from magicgui.widgets import CheckBox, FloatSpinBox, Label, Slider
 from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QDockWidget, QGridLayout, QMainWindow, QWidget
 
 from ....errors import FusionError
+from ....lazy.execution import is_lazy
 from ....workflow.measuring import Original, Peak
 from ...layers.conversion import MADE_KEY
 from ...layers.directions import add_mark, mark_sides, unmark_sides
+from ...layers.masks import masks_in
 from ...layers.readout import Readout, is_result, quantity, result_in_view
 from ...qt.runner import Runner
 from ...qt.watching import WatchingDock
 from ...qt.widgets import Choice, Note, button, column, side_by_side, wrapped
 from .bars import ColourBars, bars_of
 from .cursor import CursorValues
+from .overlays import Overlays
 from .planes import Planes, mark_point
-from .region import RegionTable, hottest_in, mask_of, measured
+from .region import RegionTable, hottest_in, mask_of, rows_in
 from .search import SourceSearch
 
 _NO_REGION = '(no region)'
 _MOVES = ('scale', 'translate', 'rotate', 'shear', 'affine')
 _EDITS = ('data', 'paint', 'metadata', *_MOVES)
 _LOOKS = ('visible', 'contrast_limits', 'gamma', 'colormap', 'interpolation2d')
-_HEIGHT, _HEIGHT_WITH_PLANES = 120, 230
+_LOOKS += ('opacity', 'contour')
+_HEIGHT, _HEIGHT_WITH_PLANES = 145, 230
 
 
 class ReadingDock(WatchingDock):
@@ -43,6 +47,8 @@ class ReadingDock(WatchingDock):
         self._has_crosshair = False
         self.runner, self._measurer = Runner(self), Runner(self)
         self._bar_maker = Runner(self)
+        self.overlays = Overlays(self)
+        self.overlays.runner.busy_changed.connect(self.refresh_soon)
         self.values = CursorValues(self, lambda: self.readout)
         self._build()
         self.search = SourceSearch(self, self.status.say)
@@ -84,10 +90,34 @@ class ReadingDock(WatchingDock):
                 'any plane to move them all.'
             ),
         )
-        self.source.changed.connect(self.refresh_soon)
-        self.region.changed.connect(self.refresh_soon)
-        self.linked.changed.connect(self.refresh_soon)
-        for runner in (self.runner, self._measurer, self._bar_maker):
+        self.share = FloatSpinBox(
+            max=100,
+            step=5,
+            tooltip=wrapped(
+                'Narrow each region to where the source above reaches this '
+                'share of its maximum there.'
+            ),
+        )
+        self.share.native.setDecimals(0)
+        self.share.native.setSuffix(' % of max')
+        self.share.native.setSpecialValueText('whole region')
+        self.fade = Slider(
+            value=100,
+            max=100,
+            readout=False,
+            tooltip=wrapped(
+                'Fade from the anatomy alone to the fused result.'
+            ),
+        )
+        for widget in (
+            self.source,
+            self.region,
+            self.linked,
+            self.share,
+            self.fade,
+        ):
+            widget.changed.connect(self.refresh_soon)
+        for runner in self.findChildren(Runner):
             runner.failed.connect(self._fail)
         self.table.cellDoubleClicked.connect(self._go_to_row)
         controls = QWidget()
@@ -96,7 +126,8 @@ class ReadingDock(WatchingDock):
             controls,
             self.bars,
             side_by_side(self.source, self.hottest),
-            side_by_side(self.region, self.linked),
+            side_by_side(self.region, self.share),
+            side_by_side(Label(value='Uptake'), self.fade, self.linked),
             self.status,
         ).addStretch()
         self._grid = QGridLayout(self)
@@ -122,6 +153,7 @@ class ReadingDock(WatchingDock):
             unmark_sides(self.viewer)
             self._read(None)
             self.search.follow(None)
+            self.overlays.follow(None)
             self._measured = None
             self._show_planes(None)
             while self.planes.release_more():
@@ -146,6 +178,9 @@ class ReadingDock(WatchingDock):
         self.bars.show_bars([] if is_covered else self._bars, layer)
         regions = {_NO_REGION: None} | self.region_layers()
         self.region.offer(regions, self.region.chosen)
+        narrowing = self._narrowing()
+        narrowing = (self.region.chosen, *narrowing) if narrowing else ()
+        self.overlays.follow(readout, self.fade.value / 100, *narrowing)
         is_volume = readout and len(readout.image.spatial_axes) == 3
         self.linked.enabled = bool(is_volume)
         self._show_planes(readout if is_volume and self.linked.value else None)
@@ -155,20 +190,26 @@ class ReadingDock(WatchingDock):
         if not (self.readout and self.readout.sources):
             return
         dims, region = self.viewer.dims, self.region.chosen
-        source = self.readout.sources_in_view(dims)[self.source.chosen]
+        sources, index = self.readout.sources_in_view(dims), self.source.chosen
+        source = sources[index]
         try:
             search = source.hottest
             if region is not None:
                 mask = mask_of(self.readout, region, dims)
-                search = partial(hottest_in, source, mask)
+                search = partial(hottest_in, sources, index, mask)
         except FusionError as error:
             self._fail(str(error))
         else:
             self.runner.start(search, partial(self._go_to, source))
 
+    def _narrowing(self) -> tuple[Any, ...]:
+        """Return any share and source that narrow the region."""
+        share = self.share.value / 100 * (self.region.chosen is not None)
+        return (share, self.source.chosen) if share else ()
+
     def _go_to_row(self, number: int, _column: int) -> None:
         row = self.table.rows[number]
-        self._go_to(row.source, row.values.peak)
+        self._go_to(row.source, row.hottest)
 
     def _go_to(self, source: Original, peak: Peak | None) -> None:
         if peak is None or self.readout is None:
@@ -197,8 +238,18 @@ class ReadingDock(WatchingDock):
         names = {f'{i + 1}: {s.image.name}': i for i, s in enumerate(sources)}
         first = self.readout.functional[:1] if self.readout and names else []
         self.source.offer(names or {'': 0}, max(first, default=0))
-        for widget in (self.source, self.hottest, self.region):
+        for widget in (self.source, self.hottest, self.region, self.share):
             widget.enabled = bool(sources)
+        readout = self.readout
+        # The anatomy is held in memory, as the result must be too.
+        self.fade.enabled = bool(
+            readout
+            and first
+            and readout.anatomical
+            and not is_lazy(readout.image.data)
+        )
+        if not self.fade.enabled:
+            self.fade.value = 100
 
     def _on_bars(self, bars: list[Any]) -> None:
         self._bars = bars
@@ -208,7 +259,7 @@ class ReadingDock(WatchingDock):
         readout, region = self.readout, self.region.chosen
         dims, wanted = self.viewer.dims, None
         if readout and readout.sources and region is not None:
-            wanted = readout, region, readout.frame(dims)
+            wanted = readout, region, readout.frame(dims), self._narrowing()
         if wanted == self._measured:
             return
         self._measured = wanted
@@ -217,17 +268,17 @@ class ReadingDock(WatchingDock):
         if readout and wanted:
             self.status.say('')
             try:
-                mask = mask_of(readout, region, dims)
+                mask = mask_of(readout, region, dims, *self._narrowing())
             except FusionError as error:
                 self._fail(str(error))
             else:
-                work = partial(measured, readout.sources_in_view(dims), mask)
+                work = partial(rows_in, readout.sources, mask)
                 self._measurer.start(work, self._on_measured)
 
     def _on_measured(self, rows: list[Any]) -> None:
         self.table.show_rows(rows)
-        if not rows:
-            self.status.say('The region is empty, or outside the sources.')
+        if not any(row.hottest for row in rows):
+            self.status.say('The region is empty.')
 
     def _show_planes(self, readout: Readout | None) -> None:
         if (readout is not None) == self.planes.isHidden():
@@ -235,7 +286,9 @@ class ReadingDock(WatchingDock):
         if readout is None:
             has_more = self.planes.release_more()
         else:
-            has_more = self.planes.show_more(readout, self.source.chosen)
+            has_more = self.planes.show_more(
+                readout, self.source.chosen, self.overlays.over(readout)
+            )
         if has_more:
             self.refresh_soon()
         self.table.setVisible(self.region.chosen is not None)
@@ -279,6 +332,8 @@ class ReadingDock(WatchingDock):
 
     def _on_inserted(self, event: Any) -> None:
         self._listen_to(event.value)
+        if self.readout and event.value in masks_in(self.viewer):
+            event.value.contour, event.value.opacity = 1, 1
         self.refresh_soon()
 
     def _on_removed(self, event: Any) -> None:
@@ -291,6 +346,8 @@ class ReadingDock(WatchingDock):
             self._read(None)
         elif layer is self.region.chosen:
             self._measured = ()
+        self.overlays.forget(layer)
+        self.planes.redraw(layer)
         self.refresh_soon()
 
     def _on_napari_bar(self, visible: bool) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -45,6 +45,8 @@ class Pane(QtViewer):
         self.hide()
         #: What its layer was made from.
         self.subject: object = None
+        #: Its own copies of the layers that lie over the result.
+        self.views: dict[Any, Any] = {}
         model = self.viewer
         model.canvas.overlay_tiling.padding = 2, 2
         crosshair = model.scene.overlays['crosshair']
@@ -53,6 +55,7 @@ class Pane(QtViewer):
         model.scene.camera.events.angles.connect(self._mark)
 
     def show_layer(self, layer: Any) -> None:
+        self.views = {}
         # Even with no layer to remove, napari would collect all garbage.
         if self.viewer.layers:
             # napari frees the textures in whichever context drew last.
@@ -61,6 +64,20 @@ class Pane(QtViewer):
         if layer is not None:
             self.viewer.add_layer(layer)
         self.setVisible(layer is not None)
+
+    def show_over(self, layers: Sequence[Any]) -> bool:
+        """Add or remove one layer; return whether that was needed."""
+        own = self.viewer.layers
+        for layer in self.views.keys() - set(layers):
+            self.canvas.native.makeCurrent()
+            own.remove(self.views.pop(layer))
+            return True
+        for index, layer in enumerate(layers, 1):
+            if layer not in self.views:
+                self.views[layer] = _view_of(layer)
+                own.insert(index, self.views[layer])
+                return True
+        return False
 
     def fit(self) -> None:
         self.viewer.fit_to_view()
@@ -87,7 +104,9 @@ class Planes(QWidget):
         self._row.setContentsMargins(0, 0, 0, 0)
         self._row.setSpacing(3)
 
-    def show_more(self, readout: Readout, source: int) -> bool:
+    def show_more(
+        self, readout: Readout, source: int, over: Sequence[Any]
+    ) -> bool:
         """Work towards showing a result, and the projection of a source."""
         if len(self.panes) <= _PROJECTION:
             self._add_pane()
@@ -100,6 +119,7 @@ class Planes(QWidget):
                 return True
         if self._readout is None:
             self._readout = readout
+            _bring_into(readout, self._viewer)
             self.follow()
             return True
         if (pane := self.panes[_PROJECTION]).subject != projected:
@@ -113,8 +133,16 @@ class Planes(QWidget):
                 pane, original and _projection_of(original, readout, source)
             )
             return True
+        if any(pane.show_over(over) for pane in self.panes[:_PROJECTION]):
+            return True
         self.follow()
         return any(add_mark(pane.viewer, font_size=8) for pane in self.panes)
+
+    def redraw(self, layer: Any) -> None:
+        """Show what was painted into a layer."""
+        for pane in self.panes:
+            if layer in pane.views:
+                pane.views[layer].refresh()
 
     def release_more(self) -> bool:
         """Close the last pane."""
@@ -157,9 +185,9 @@ class Planes(QWidget):
                 model.dims.order = order
                 pane.fit()
             model.dims.point = point
-            for name in _LOOK:
-                if getattr(model.layers[0], name) != getattr(layer, name):
-                    setattr(model.layers[0], name, getattr(layer, name))
+            _copy_look(layer, model.layers[0], _LOOK)
+            for original, view in pane.views.items():
+                _copy_look(original, view, ('opacity', 'contour'))
             mark_point(model, point)
         mark_point(self._viewer, dims.point)
         index = readout.index_at(dims.point, dims)
@@ -168,6 +196,8 @@ class Planes(QWidget):
             world = readout.image.affine @ [*index, 1]
             place = placement.display @ np.linalg.solve(placement.exact, world)
             mark_point(projection.viewer, tuple(place[:3]))
+        else:
+            projection.viewer.scene.overlays['crosshair'].visible = False
 
     def on_press(self, model: Any, event: Any) -> Iterator[None]:
         """Move the point on a click; a drag pans, and a brush paints."""
@@ -191,6 +221,23 @@ class Planes(QWidget):
         if image.is_colour or is_lazy(image.data) or len(image.axes) != 3:
             return None
         return source
+
+
+def _copy_look(layer: Any, view: Any, names: Sequence[str]) -> None:
+    for name in names:
+        if getattr(view, name, None) != getattr(layer, name, None):
+            setattr(view, name, getattr(layer, name))
+
+
+def _bring_into(readout: Readout, viewer: Any) -> None:
+    """Leave a point of another case, which no plane of this one could show."""
+    dims = viewer.dims
+    if readout.index_at(dims.point, dims) is None:
+        middle = np.array(readout.image.spatial_shape) // 2
+        dims.point = point = readout.point_at(middle, dims)
+        viewer.scene.camera.center = [point[axis] for axis in dims.displayed]
+    # A mouse that rests on the canvas would hold the crosshair where it was.
+    viewer.cursor.position = dims.point
 
 
 def _project(pane: Pane, layer: Any) -> None:

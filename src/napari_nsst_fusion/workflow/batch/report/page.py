@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, tostring
 
 from ....metrics import METRICS
+from ....metrics.catalogue import FINDINGS
 from .doubts import Entry, doubts_of, shared_notes
 from .pictures import Picture
 
 _START = '<!DOCTYPE html>\n<!-- A report by napari-nsst-fusion -->\n'
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _HEADLINE_METRICS = 'qabf', 'ssim', 'mi'
+_MOST_ROWS = 60
 _STATES = 'failed', 'doubtful', 'fused'
 _STYLE = """
 :root { color-scheme: light dark; font: 15px/1.4 system-ui, sans-serif }
@@ -39,6 +41,7 @@ figure { margin: 0 }
 .planes div { position: relative; color: #ff6; font-size: 12px }
 .planes img { display: block; max-width: 100% }
 .planes b { position: absolute; text-shadow: 0 0 3px black, 0 0 3px black }
+.outline { border: 2px solid; padding: 0 .4em; margin-right: .5em }
 .left { left: 2px; top: 46% }
 .top { left: 48%; top: 0 }
 .colour-bar { position: relative; width: 20em; height: 1em; font-size: 12px;
@@ -131,12 +134,23 @@ def _section(number: int, case: _Case) -> Element:
     for bar in summary.get('bars', ()):
         figures[0].extend(_bar(*bar))
     section.append(_tag('div', *figures, kind='figures'))
+    if outlines := summary.get('outlines'):
+        keys = (
+            _tag('span', name, kind='outline', style=f'border-color: {colour}')
+            for name, colour in outlines
+        )
+        section.append(_tag('p', 'Outlined: ', *keys))
+    if rows := entry.get('measured'):
+        cells = (map(_cell, row.values()) for row in rows[:_MOST_ROWS])
+        section.append(_table(rows[0], cells))
+        if len(rows) > _MOST_ROWS:
+            section.append(_tag('p', f'regions.csv has all {len(rows)} rows.'))
     if sources := summary.get('sources'):
         headings = 'Source', 'Role', 'Range', 'Coverage', 'Alignment'
         section.append(_table(headings, map(_source_row, sources)))
-    if keys := [key for key in METRICS if key in scores]:
-        labels = [METRICS[key].label for key in keys]
-        section.append(_table(labels, [[_number(scores[k]) for k in keys]]))
+    if shown := {k: m for k, m in (METRICS | FINDINGS).items() if k in scores}:
+        labels = [metric.label for metric in shown.values()]
+        section.append(_table(labels, [[_number(scores[k]) for k in shown]]))
     if output := entry.get('output'):
         notes = ' '.join([entry['notes'], *summary.get('losses', ())])
         section.append(_tag('p', f'Result: {Path(output).name}. {notes}'))
@@ -194,6 +208,12 @@ def _table(headings: Iterable[str], rows: Iterable[Iterable[Any]]) -> Element:
         *(_tag('tr', *(_tag('td', cell) for cell in row)) for row in rows),
     )
     return _tag('div', table, kind='scroll')
+
+
+def _cell(value: Any) -> Element | str:
+    if isinstance(value, float):
+        return _number(value)
+    return '' if value is None else str(value)
 
 
 def _number(value: float | None) -> Element:

@@ -5,14 +5,16 @@ from __future__ import annotations
 import base64
 from collections.abc import Iterable, Sequence
 from io import BytesIO
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from ....geometry.sections import Section, cut, normals_of, sections_through
 from ....image import SpatialImage
 from ....methods.colour import luma
+from ...figures.outlines import Outline, outlines_in
 from ...legend import as_rgb
 
 #: Pixels along the longest side of a volume; a lone plane gets twice as many.
@@ -36,16 +38,18 @@ def pictures(
     fused: SpatialImage,
     sources: Sequence[SpatialImage],
     point: Sequence[float] | None,
+    labels: SpatialImage | None = None,
 ) -> list[list[Picture]]:
     """Draw the result, then each source but the first under the first's edges.
 
-    The planes cross at a world `point`, or else in the middle.
+    The planes cross at a world `point`, or else in the middle. Regions are
+    outlined on the result.
     """
     sections, (planes,) = _planes([fused], point)
     low, high = fused.metadata.get('value_range') or (0, 1)
-    rows = [
-        _named(sections, [(plane - low) / (high - low) for plane in planes])
-    ]
+    planes = [(plane - low) / (high - low) for plane in planes]
+    lines = outlines_in(labels, sections, _frame(labels)) if labels else ()
+    rows = [_named(sections, planes, lines)]
     if sources:
         sections, by_source = _planes(sources, point)
         edges, others = (
@@ -57,12 +61,16 @@ def pictures(
 
 
 def _named(
-    sections: Sequence[Section], planes: Iterable[np.ndarray]
+    sections: Sequence[Section],
+    planes: Iterable[np.ndarray],
+    outlines: Sequence[Sequence[Outline]] = (),
 ) -> list[Picture]:
     named = []
-    for section, plane in zip(sections, planes, strict=True):
+    for section, plane, lines in zip_longest(sections, planes, outlines):
         left, _, top, _ = section.marks or [''] * 4
-        named.append(Picture(section.name, left, top, _jpeg(plane)))
+        named.append(
+            Picture(section.name, left, top, _jpeg(plane, lines or ()))
+        )
     return named
 
 
@@ -75,8 +83,12 @@ def _planes(
     sizes = np.array([section.size for section in sections])
     side = _SIDE if len(sections) > 1 else 2 * _SIDE
     sizes = np.maximum(sizes * side / sizes.max(), 1).round()
-    planes = cut(images, sections, {'t': grid.length('t') // 2, 'c': 0})
+    planes = cut(images, sections, _frame(grid))
     return sections, [list(map(_resized, cuts, sizes)) for cuts in planes]
+
+
+def _frame(image: SpatialImage) -> dict[str, int]:
+    return {'t': image.length('t') // 2, 'c': 0}
 
 
 def _resized(plane: np.ndarray, shape: np.ndarray) -> np.ndarray:
@@ -123,8 +135,12 @@ def _under(plane: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return np.where(edges[..., None], np.divide(_EDGE, 255), plane[..., None])
 
 
-def _jpeg(plane: np.ndarray) -> str:
+def _jpeg(plane: np.ndarray, outlines: Sequence[Outline]) -> str:
     colours = np.eye(3) if plane.shape[-1] == 3 else np.ones((1, 3))
     picture = Image.fromarray(as_rgb(plane, colours))
+    pen, last = ImageDraw.Draw(picture), np.subtract(picture.size, 1)
+    for colour, lines in outlines:
+        for ends in np.minimum(lines * picture.size, last).reshape(-1, 4):
+            pen.line(ends.tolist(), colour, width=2)
     picture.save(file := BytesIO(), 'JPEG', quality=80, subsampling=0)
     return base64.b64encode(file.getvalue()).decode()

@@ -11,16 +11,19 @@ from ....fusion.inputs import in_suv
 from ....fusion.result import FusionResult
 from ....image import SpatialImage
 from ....methods import method_for
+from ...figures.outlines import middle_of, named_colours
 from ...legend import ColourBar, ramp_bar, tint_swatches, uptake_bars
 from .pictures import pictures
 
 #: Beyond this many sources, as in a stack, they are only counted.
 _MOST_SOURCES = 8
-_BAR_STEPS = 33
+_BAR_STEPS, _MOST_NAMED = 33, 30
 
 
 def summary_of(
-    result: FusionResult, images: Sequence[SpatialImage]
+    result: FusionResult,
+    images: Sequence[SpatialImage],
+    labels: SpatialImage | None = None,
 ) -> dict[str, Any]:
     """Describe and draw a result; `images` are its sources as read."""
     recipe, checks = result.recipe, result.alignment
@@ -44,10 +47,12 @@ def summary_of(
     ]
     others = [i for i in range(len(checks) * listed) if i != reference]
     centres = [checks[i].centre for i in others if checks[i].centre]
+    middle = np.mean(centres, axis=0) if centres else None
     rows = pictures(
         result.image,
         [result.sources[i] for i in (reference, *others) if others],
-        np.mean(centres, axis=0) if centres else None,
+        (labels and middle_of(labels)) or middle,
+        labels,
     )
     captions = [
         f'Fused from {count} sources',
@@ -57,6 +62,7 @@ def summary_of(
         'sources': sources,
         'misaligned': any(c.overlaps and c.warning() for c in checks),
         'figures': list(zip(captions, rows, strict=True)),
+        'outlines': named_colours(labels)[:_MOST_NAMED] if labels else [],
         'bars': [
             (
                 title,
