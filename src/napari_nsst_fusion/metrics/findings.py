@@ -130,7 +130,7 @@ def _with_surroundings(
             )
             places = (np.unravel_index(pick, inside.shape) for pick in picks)
             first, second = (
-                np.ravel_multi_index(np.add(at, np.c_[corner]), mask.shape)
+                np.ravel_multi_index([*map(np.add, at, corner)], mask.shape)
                 for at in places
             )
             yield first, second
