@@ -116,7 +116,7 @@ def figure(case):
 
 def reading(case):
     result, docks = nf.fuse_images(case.images), Docks(case.layers())
-    inside = np.zeros(result.image.shape, np.uint8)
+    inside = np.zeros(result.image.spatial_shape, np.uint8)
     inside[*(slice(n // 4, -n // 4) for n in inside.shape)] = 1
     mask = nf.SpatialImage(inside, result.image.affine)
     (layer,) = docks.fuse()
@@ -221,14 +221,18 @@ def comparing(case):
 
 #: What is done, its sources, and its jobs.
 FEATURES = [
-    ('Plain fusion, to compare with', cases.mr_pair, fusion()),
-    ('Tints', cases.mr_pair, fusion(tints='auto')),
+    ('MR contrasts, in colour', cases.mr_pair, fusion()),
+    ('MR contrasts, in grey', cases.mr_pair, fusion(grey=True)),
     ('A rule of your own', cases.mr_pair, fusion(rule='regional')),
-    ('Curves and a colour map', cases.ct_and_pet, fusion(**COLOURED)),
+    ('CT and PET, in colour', cases.ct_and_pet, fusion()),
+    ('CT and PET, in grey', cases.ct_and_pet, fusion(grey=True)),
     ('`overlay`', cases.ct_and_pet, fusion(preset='overlay')),
     ('SUV', cases.ct_and_dicom_pet, fusion(suv=True, **COLOURED)),
     ('Union of scans', cases.overlapping_slabs, fusion(grid='union')),
-    ('Affine registration', cases.moved_pair, fusion(registration='affine')),
+    *(
+        (f'`{name}` registration', cases.moved_pair, fusion(registration=name))
+        for name in ('rigid', 'affine', 'deformable')
+    ),
     ('`check_alignment`', cases.ct_and_pet, alignment_check),
     ('`views`', cases.views, fusion(preset='views')),
     ('`StitcherFusion`', cases.views, stitching),
