@@ -107,15 +107,16 @@ def test_sources_merged_in_pairs_give_the_same(
 def test_a_focus_stack_takes_no_more_memory_for_more_slices(
     scans, tile_side, monkeypatch
 ):
-    tile_side(100)
+    # Large enough that the graph, which does grow, is a small part.
+    tile_side(200)
     # All that is held is scaled down with the tiles.
-    monkeypatch.setattr(method, '_MAX_LEAF_BYTES', 2**19)
-    stack = da.from_array(scans(48, 200, 200)[0], (1, -1, -1))
+    monkeypatch.setattr(method, '_MAX_LEAF_BYTES', 2**21)
+    stack = da.from_array(scans(48, 400, 400)[0], (1, -1, -1))
     short, long = (
         nf.fuse(stack[:count], preset='focus', stack_axis=0)
         for count in (12, 48)
     )
     expected = compute(short)
-    monkeypatch.setattr(spill, 'MAX_CACHED_BYTES', 2**20)
+    monkeypatch.setattr(spill, 'MAX_CACHED_BYTES', 2**22)
     np.testing.assert_array_equal(compute(short), expected)
     assert peak_bytes(long) < 1.25 * peak_bytes(short)

@@ -246,7 +246,7 @@ def _compare(parser: ArgumentParser) -> None:
         'file, as for batch.',
     )
     _add_case_flags(parser)
-    parser.set_defaults(transforms=None)
+    parser.set_defaults(transforms=None, registration_region=None)
     lists: dict[str, dict[str, Any]] = {
         '--results': {
             'metavar': '[NAME=]FOLDER',

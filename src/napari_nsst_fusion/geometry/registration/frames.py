@@ -21,6 +21,9 @@ _MAX_STEPS = 30
 #: In pixels of the level, at the corners.
 _CONVERGED = 0.02
 _MIN_CORRELATION = 0.3
+#: At their best shift, N pixels of unrelated frames correlate by up to this
+#: over the root of N.
+_BY_CHANCE = 14
 _BLOCKS = 8
 #: Defocus alone seems to move a frame, which adds up along a stack. A motion
 #: counts if it halves the squared difference between neighbours, or if the
@@ -138,7 +141,8 @@ def _agree(
     both = np.isfinite(warped + target.data)
     a, b = warped[both], target.data[both]
     norm = np.sqrt((a @ a) * (b @ b))
-    return both.mean() > 0.25 and a @ b > _MIN_CORRELATION * norm
+    least = max(_MIN_CORRELATION, _BY_CHANCE / math.sqrt(a.size or 1))
+    return both.mean() > 0.25 and a @ b > least * norm
 
 
 def _best_motion(sums: np.ndarray) -> np.ndarray:
