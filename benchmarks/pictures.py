@@ -16,6 +16,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.patches import Rectangle
+from nibabel.affines import apply_affine
 from PIL import Image, ImageOps
 from reporting import chart
 from scipy import ndimage
@@ -24,7 +25,8 @@ from timings.stalls import Clock
 
 import napari_nsst_fusion as nf
 from napari_nsst_fusion.cli import main as command
-from napari_nsst_fusion.plugin.phantom import head_phantom
+from napari_nsst_fusion.io.labels import Region, with_regions
+from napari_nsst_fusion.plugin.phantom import LESION_CENTRE, head_phantom
 from napari_nsst_fusion.plugin.phantom.cells import cell_stack
 
 IMAGES = Path(__file__).resolve().parents[1] / 'docs' / 'images'
@@ -165,6 +167,21 @@ def figure(path):
     nf.figure(result, point='hottest').savefig(path, dpi=110)
 
 
+def tumour():
+    """Return a ball around the phantom's tumour, as a named region."""
+    t1 = head()[0]
+    places = apply_affine(t1.affine, np.moveaxis(np.indices(t1.shape), 0, -1))
+    inside = np.linalg.norm(places - LESION_CENTRE, axis=-1) < 21
+    mask = replace(t1, data=inside.astype('u1'), metadata={'space': 'RAS'})
+    return with_regions(mask, [Region(1, 'tumour')])
+
+
+def regions(path):
+    t1, _, _, pet = head()
+    result = nf.fuse_images([t1, pet])
+    nf.figure(result, plane='axial', regions=tumour()).savefig(path, dpi=110)
+
+
 def report(path):
     with tempfile.TemporaryDirectory() as folder:
         for seed in 1, 2:
@@ -216,6 +233,22 @@ def workbench(path):
     screenshot(viewer, clock, path)
 
 
+def reading(path):
+    from napari.layers import Layer
+
+    from napari_nsst_fusion.plugin.reader import source_layers
+
+    viewer, clock = fused_in_napari('head')
+    metrics, dock, fusion = viewer.window.dock_widgets.values()
+    for other in metrics, fusion:
+        clock.measure(other.parentWidget().hide)
+    mask = Layer.create(*source_layers(tumour())[0])
+    clock.measure(partial(viewer.add_layer, mask), lambda: dock.idle)
+    dock.region.chosen, dock.linked.value, dock.share.value = mask, True, 60
+    clock.measure(dock.go_to_hottest, lambda: dock.idle)
+    screenshot(viewer, clock, path)
+
+
 def scores(path):
     viewer, clock = fused_in_napari('head')
     metrics, _, _ = viewer.window.dock_widgets.values()
@@ -245,6 +278,8 @@ PICTURES = {
         figure,
         report,
         workbench,
+        reading,
+        regions,
         scores,
         projection,
     )

@@ -240,8 +240,10 @@ class Original:
         self, points: np.ndarray, margin: np.ndarray | int
     ) -> tuple[np.ndarray, ...]:
         """Return which points are inside, a box, and their voxels in it."""
-        data, inside = _voxels(self.image), _is_inside(points, self.image)
-        voxels = _nearest(points[inside])
+        # Reductions along the points are ten times as fast in this order.
+        data, points = _voxels(self.image), np.asfortranarray(points)
+        inside = _is_inside(points, self.image)
+        voxels = _nearest(points.T.compress(inside, axis=1).T)
         if not len(voxels):
             return inside, np.empty((0, 0, 0, data.shape[-1])), voxels
         low = np.maximum(voxels.min(axis=0) - margin, 0)
@@ -253,7 +255,7 @@ class Original:
 
     def _with_nan(self, stored: np.ndarray) -> np.ndarray:
         values = stored.astype(float)
-        padding = self.image.metadata.get('padding_value')
+        padding = self.image.metadata.get('padding_value', np.nan)
         values[np.isinf(values) | (stored == padding)] = np.nan
         return values
 

@@ -117,7 +117,8 @@ def sources_of(result: FusionResult) -> list[Original]:
 
 def read_regions(regions: Any, scans: Sequence[SpatialImage]) -> SpatialImage:
     """Return whatever holds regions as an image in the scans' world."""
-    if isinstance(regions, str | PathLike) and io.format_of(regions) is DICOM:
+    is_file = isinstance(regions, str | PathLike) and io.can_read(regions)
+    if is_file and io.format_of(regions) is DICOM:
         from ..io.formats.dicom.reading import read_drawing
 
         return read_drawing(Path(regions).expanduser(), scans)

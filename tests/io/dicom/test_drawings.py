@@ -140,6 +140,12 @@ def test_uneven_slices_reach_halfway_to_the_next(save_scan, tmp_path):
         assert found == pytest.approx({'a': 100 * (20.5 - 3)})
 
 
+def test_contours_of_thick_slices_fill_a_thinner_scan(save_scan, tmp_path):
+    path = save_contours(tmp_path / 'rs.dcm', {'a': ([3, 6, 9], RING[1:])})
+    table = nf.measure(save_scan(range(13)), path)
+    assert volumes(table) == pytest.approx({'a': 900})
+
+
 def test_another_frame_of_reference_is_refused(save_scan):
     scan = save_scan([0, 2, 4])
     path = save_contours(scan / 'rs.dcm', {'a': ([2], RING)}, frame='1.2.4')

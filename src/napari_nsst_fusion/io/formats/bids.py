@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,10 @@ def sidecar_metadata(path: Path) -> dict[str, Any]:
     if modality in ('PET', 'PT') or 'TracerName' in fields:
         units = metadata.get('value_units')
         factors = SuvFactors.of(_injection(fields), units)
+        if units is None:
+            factors = replace(
+                factors, fault='its sidecar has no Units; add them'
+            )
         metadata |= {'modality': 'PT', SUV_KEY: factors}
     return metadata
 

@@ -445,5 +445,7 @@ def _fused(
 
 
 def _to_unit(array: Array, scale: Scale) -> Array:
+    if (scale.low, scale.high) == (0, 1):
+        return array.astype(np.float32, copy=False)
     width = scale.high - scale.low
     return (array.astype(np.float32) - scale.low) / width

@@ -133,7 +133,7 @@ def figure(
     ]
     lines = outlines_in(labels, sections, frame) if labels else None
     if labels and len(named := named_colours(labels)) <= _MOST_NAMED:
-        keys.append([Key(n, swatch(np.array(to_rgb(c)))) for n, c in named])
+        keys[-1] += [Key(n, swatch(np.array(to_rgb(c)))) for n, c in named]
 
     titles = [*(names[index] for index in chosen), 'fused' * bool(chosen)]
     captions = [_caption(section, image.units) for section in sections]

@@ -41,12 +41,12 @@ def contour_image(ds: Dataset, scans: Sequence[SpatialImage]) -> SpatialImage:
         name = roi.get('ROIName') or f'ROI {roi.ROINumber}'
         outlines[Region(label, str(name), colour)] = _closed(item)
         frames.add(roi.get('ReferencedFrameOfReferenceUID') or None)
-    if len(frames) != 1:
+    if len(frames) > 1:
         raise FusionError(
             f'It has regions in {len(frames)} frames of reference; export '
             'those of one scan.'
         )
-    (frame,) = frames
+    frame = next(iter(frames), None)
     scans = [
         scan
         for scan in scans
@@ -98,7 +98,9 @@ def _sheets(
             affine[:, 1:3] /= parts
         slices = slice_depths(scan, affine)
         start = mapped(np.linalg.inv(affine), outlines[0][0])[0]
-        if lie_on(depths[:, 0] - depths[0, 0] + start, slices):
+        if lie_on(
+            depths[:, 0] - depths[0, 0] + start, slices, surely=is_drawn_on
+        ):
             rank = not is_drawn_on, pixel.prod()
             offered.append((rank, Sheets(affine, slices)))
     return min(offered, key=lambda o: o[0])[1] if offered else Sheets(own)

@@ -36,7 +36,7 @@ class Sheets:
 
     #: From a depth in millimetres, a row and a column to RAS.
     affine: np.ndarray
-    #: The depths of all slices, drawn on or not, if they are known.
+    #: The depths of all slices, drawn on or not, if those are known.
     depths: Sequence[float] = ()
     #: Of a slice that has no neighbour.
     thickness: float = 1.0
@@ -117,14 +117,22 @@ def slice_depths(scan: SpatialImage, affine: np.ndarray) -> np.ndarray:
     return np.sort(to_sheets[3] + steps)
 
 
-def lie_on(drawn: Sequence[float], slices: Sequence[float]) -> bool:
-    """Whether drawings are on the slices, as far as those reach."""
+def lie_on(
+    drawn: Sequence[float], slices: Sequence[float], *, surely: bool
+) -> bool:
+    """Whether drawings are on the slices, as far as those reach.
+
+    Unless they `surely` belong together, some must be on neighbours: every
+    third slice of a CT may be all the slices of a PET.
+    """
     if len(slices) < 2:
         return False
-    misses = np.array([abs(np.subtract(slices, d)).min() for d in drawn])
+    nearest = [abs(np.subtract(slices, depth)).argmin() for depth in drawn]
+    on = abs(np.take(slices, nearest) - drawn) < SAME_SLICE
     within = np.clip(drawn, slices[0], slices[-1]) == drawn
-    on = misses < SAME_SLICE
-    return bool(on.any() and on[within].all())
+    strides = np.diff(np.unique(np.compress(on, nearest)))
+    is_dense = surely or not strides.size or strides.min() == 1
+    return bool(on.any() and on[within].all() and is_dense)
 
 
 def _slabs(drawn: Sequence[float], sheets: Sheets) -> tuple[np.ndarray, ...]:
@@ -132,7 +140,7 @@ def _slabs(drawn: Sequence[float], sheets: Sheets) -> tuple[np.ndarray, ...]:
 
     A slice reaches halfway to the next, but never across a gap.
     """
-    known = np.asarray(sheets.depths if lie_on(drawn, sheets.depths) else ())
+    known = np.asarray(sheets.depths)
     depths = np.sort(np.r_[drawn, known])
     depths = depths[np.diff(depths, prepend=-np.inf) > SAME_SLICE]
     steps = np.diff(depths)

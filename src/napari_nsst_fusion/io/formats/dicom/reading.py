@@ -70,7 +70,8 @@ def read(
     path = Path(path)
     choices, drawings, orphans = _survey(path)
     found = [c for c in choices if series is None or c.matches(str(series))]
-    wanted = [d for d in drawings if str(series).upper() in ('NONE', *d[1:])]
+    key = str(series).upper()
+    wanted = [d for d in drawings if series is None or key in d[1:]]
     if not found and (wanted or not choices):
         return _one_drawing(path, wanted, _images(path, choices, []))
     unreadable = len(orphans) * (series is None)

@@ -94,11 +94,18 @@ def _sheets(
     affine[:3] = np.c_[step, down * pixel[0], along * pixel[1], start]
     places = np.linalg.solve(affine[:3, :3], (points - start).T).T
     affine = LPS_TO_RAS @ affine
-    pitch = abs(first.number('SpacingBetweenSlices') or 0)
-    offered = [slice_depths(s, affine) for s in scans if 'z' in s.axes]
-    is_uneven = any('uneven_slices' in scan.metadata for scan in scans)
-    if pitch > SAME_SLICE:
-        stated = np.arange(-pitch, np.ptp(depths) + 2 * pitch, pitch)
-        offered = [*offered, stated] if is_uneven else [stated, *offered]
-    known = next((d for d in offered if lie_on(places[:, 0], d)), ())
-    return Sheets(affine, known, first.number('SliceThickness') or 1), places
+    thickness = first.number('SliceThickness') or 1
+    # Empty frames are left out, so the others do not show the step.
+    spacing = abs(first.number('SpacingBetweenSlices') or 0)
+    pitch = max(spacing or thickness, 2 * SAME_SLICE)
+    stated = np.arange(-pitch, np.ptp(depths) + 2 * pitch, pitch)
+    trusted = [
+        s for s in scans if not spacing or 'uneven_slices' in s.metadata
+    ]
+    offered = (slice_depths(s, affine) for s in trusted if 'z' in s.axes)
+    known = (
+        each
+        for each in (*offered, stated)
+        if lie_on(places[:, 0], each, surely=each is stated)
+    )
+    return Sheets(affine, next(known, ()), thickness), places
