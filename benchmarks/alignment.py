@@ -1,6 +1,6 @@
 """Speed and accuracy of resampling, registration, its check, and DICOM.
 
-    python benchmarks/alignment.py [search brain warp limb check pet focus]
+    python benchmarks/alignment.py [search brain warp limb far check pet focus]
     python benchmarks/speed.py alignment    # speed
 
 All but resampling need the real data in $NSST_FUSION_DATA, and 'brain' and
@@ -262,6 +262,23 @@ def print_limb():
     print(np.round(rows, 3), 'mean', np.mean(rows, axis=0).round(3))
 
 
+def print_far():
+    """Move each CT 223 mm from its T1, and compare with the fit from near."""
+    away = motion((0, 0, 0), (-60, 45, -210), np.zeros(3))
+    for starts in None, [None, 'z0']:
+        misses = []
+        for t1, ct in patients('t1', 'ct'):
+            fuse = partial(nf.fuse_images, registration='rigid', lazy=True)
+            with warnings.catch_warnings(action='ignore'):
+                near = away @ nf.register(ct, t1)
+                try:
+                    recipe = fuse([t1, placed(ct, away)], starts=starts).recipe
+                except nf.FusionError:
+                    continue
+            misses.append(error(recipe.transforms[1], near, tissue_points(t1)))
+        print(f'starts={starts}: {len(misses)} fitted,', np.round(misses, 1))
+
+
 def patients(*names):
     """Return scans of each sarcoma patient, whose PET fits the CT."""
     folders = sorted((datasets.folder() / 'volumes').glob('sts*'))
@@ -396,6 +413,7 @@ if __name__ == '__main__':
         'search': print_search,
         'warp': print_warp,
         'limb': print_limb,
+        'far': print_far,
         'check': print_check,
         'pet': print_pet,
         'brain': print_brain,

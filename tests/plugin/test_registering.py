@@ -80,6 +80,7 @@ def test_a_refusal_does_too_and_a_leader_follows_its_layer(use, viewer_model):
     assert user.dock.settings.job().recipe.moves_with == (None, 2, None)
     _, pet, ct = transforms_of(user.fuse())
     assert pet == ct
+    assert "'c' and 'b' are aligned after" in user.status
     user.press('✕', within=user.rows[2], wait=False)
     assert user.dock.settings.job().recipe.moves_with is None
 
@@ -89,8 +90,13 @@ def test_a_labels_layer_says_where_the_fit_is_judged(
 ):
     images, region = split_pair()
     user = use(viewer_model, *named(images))
-    drawn = viewer_model.add_layer(painted(images[0], region))
+    drawn = viewer_model.add_layer(painted(images[0], 0 * region))
     user.dock.registering.region.chosen = drawn
+    user.wait()
+    assert 'The region is empty' in user.status
+    drawn.data_setitem(painted(images[0], region).data.nonzero(), 1)
+    user.wait()
+    assert user.status == ''
     found = transforms_of(user.fuse())[1]
     assert miss(np.array(found), SHIFT, images[0]) < 0.5
     asked = user.dock.settings.job().recipe

@@ -171,7 +171,7 @@ def register_all(
                 f'Could not register {pair}, as {cause}; check that they show '
                 'the same thing, and give a rough place in ',
                 Keyword('starts'),
-                ' or the right one in ',
+                ' (z0 matches their centres) or the right one in ',
                 Keyword('transforms'),
                 '.',
             ) from None

@@ -21,6 +21,7 @@ from .similarity import NOISE, WORTH_MOVING, coarse_to_fine
 STAGE = 'Checking alignment'
 #: No more than this is read of a source, counted in whole chunks.
 MAX_VOXELS_READ = 2**25
+#: A better fit within so many voxels may be interpolation's doing.
 _SUSPECT_STEPS = 2
 #: A move shorter than this, in radii of the overlap, can do little harm.
 _SHORT = 0.04

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from qtpy.QtCore import QSize
 
 from ....errors import FusionError, Keyword
 from ....fusion.result import FusionResult
+from ....geometry import AlignmentCheck
 from ....io.faults import collected_losses
 from ....recipe import Recipe
 from ....workflow.files import is_resumable
@@ -300,11 +301,7 @@ class FusionDock(WatchingDock):
         result = layers[0].metadata[FUSION_KEY]['result']
         said = f'Fused in {took:.1f} s.{_about_hidden(layers)}'
         checks, notes = result.alignment, ' '.join(_notes(result))
-        moves = [
-            sentence + '.'
-            for c in checks
-            if c.registered and (sentence := f'{c.name} is {c}') not in notes
-        ]
+        moves = _moves(checks, notes)
         self.say(
             ' '.join(
                 filter(None, [said, *moves, _used(result), notes, *losses])
@@ -363,6 +360,18 @@ class FusionDock(WatchingDock):
     def _on_preview_recalled(self) -> None:
         self._done = None
         self.refresh_soon()
+
+
+def _moves(checks: Sequence[AlignmentCheck], notes: str) -> Iterator[str]:
+    """Tell each move once, and none that the notes tell."""
+    named: dict[str, list[str]] = {}
+    for check in checks:
+        if check.registered:
+            named.setdefault(str(check), []).append(check.name)
+    for move, names in named.items():
+        if move not in notes:
+            verb = 'are' if names[1:] else 'is'
+            yield f'{" and ".join(names)} {verb} {move}.'
 
 
 def _notes(result: FusionResult) -> list[str]:

@@ -57,8 +57,14 @@ class RegisterTool:
             for name, layer in self.bench.window.region_layers().items()
             if isinstance(layer, Labels) and 'recipe' not in layer.metadata
         }
+        for layer in drawn.values():
+            layer.events.paint.connect(self._on_paint)
         self.region.offer(kept | drawn, chosen)
         if self.region.chosen is not chosen:
+            self.settings.changed.emit()
+
+    def _on_paint(self, event: Any) -> None:
+        if not self.bench.window.closed and event.source is self.region.chosen:
             self.settings.changed.emit()
 
     def _on_region(self) -> None:
