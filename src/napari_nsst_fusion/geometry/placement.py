@@ -55,6 +55,18 @@ def check_spaces(
         )
 
 
+def check_frame(mask: SpatialImage, scans: Sequence[SpatialImage]) -> None:
+    """Refuse regions that were drawn in a frame that none of the scans has."""
+    own = mask.metadata.get('frame_of_reference')
+    frames = {s.metadata.get('frame_of_reference') or own for s in scans}
+    if own and frames and own not in frames:
+        raise FusionError(
+            'The regions were drawn in another DICOM frame of reference than '
+            f'that of {" and ".join(source_labels(scans))}; give the scan '
+            'that they were drawn on too, and register the others to it.'
+        )
+
+
 def at_one_depth(
     images: Sequence[SpatialImage], first: SpatialImage
 ) -> list[SpatialImage]:

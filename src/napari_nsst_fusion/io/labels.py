@@ -13,7 +13,6 @@ import numpy as np
 
 from ..errors import FusionError
 from ..geometry.orientation import is_anatomical
-from ..geometry.placement import source_labels
 from ..image import SpatialImage
 from ..lazy.execution import is_lazy
 from ..lazy.memory import in_memory
@@ -102,18 +101,6 @@ def region_colours(mask: SpatialImage, labels: Iterable[int]) -> list[str]:
         stated.get(label) or COLOURS[(label - 1) % len(COLOURS)]
         for label in labels
     ]
-
-
-def check_frame(mask: SpatialImage, scans: Sequence[SpatialImage]) -> None:
-    """Refuse regions that were drawn in a frame that none of the scans has."""
-    own = mask.metadata.get('frame_of_reference')
-    frames = {s.metadata.get('frame_of_reference') or own for s in scans}
-    if own and frames and own not in frames:
-        raise FusionError(
-            'The regions were drawn in another DICOM frame of reference than '
-            f'that of {" and ".join(source_labels(scans))}; give the scan '
-            'that they were drawn on too, and register the others to it.'
-        )
 
 
 def hex_colour(levels: Sequence[float]) -> str | None:

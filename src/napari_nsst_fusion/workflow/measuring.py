@@ -132,7 +132,7 @@ class Original:
         mask lies in the result's world, or in that of the source `drawn_on`.
         """
         to_result, to_source, parts = self._ways_from(mask, drawn_on)
-        offsets = (np.indices(parts).reshape(3, -1).T + 0.5) / parts - 0.5
+        offsets = (np.indices([*parts]).reshape(3, -1).T + 0.5) / parts - 0.5
         tallies = []
         for labels, voxels in _marked(mask, _POINTS_AT_ONCE // len(offsets)):
             points = (voxels[:, None] + offsets).reshape(-1, 3)
@@ -209,10 +209,11 @@ class Original:
             return mapped_back(scan.to_source, mapped(to_scan, points))
 
         def to_source(points: np.ndarray) -> np.ndarray:
-            is_bent = isinstance(scan.to_source, Warp) or isinstance(
-                self.to_source, Warp
+            # A warp that both share cancels out.
+            ours, its = (
+                getattr(s.to_source, 'shifts', 0) for s in (self, scan)
             )
-            if scan.to_source is self.to_source or not is_bent:
+            if np.array_equal(ours, its):
                 return mapped(matrix, points)
             return mapped(self.to_source, to_result(points))
 

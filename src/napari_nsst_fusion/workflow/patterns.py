@@ -110,7 +110,7 @@ def with_regions(cases: Sequence[Case], text: PathName) -> list[Case]:
             wanted = f'in the column {pattern}'
             files = [*filter(None, [file_in(parts[column], case.table)])]
         else:
-            wanted = f'at {_PART.sub(lambda m, p=parts: p[m[1]], pattern)}'
+            wanted = f'at {_with_parts(pattern, parts)}'
             files = list(_filled(pattern, parts))
         if len(files) == 1:
             found.append(replace(case, regions=files[0].absolute()))
@@ -121,13 +121,17 @@ def with_regions(cases: Sequence[Case], text: PathName) -> list[Case]:
     return found
 
 
+def _with_parts(pattern: str, parts: Mapping[str, str]) -> str:
+    return _PART.sub(lambda part: parts.get(part[1], part[0]), pattern)
+
+
 def _filled(pattern: str, parts: Mapping[str, str]) -> Iterator[Path]:
     """Give the files that match, with each part as it is in one case."""
     matcher = _matcher(pattern, {name: [v] for name, v in parts.items()})
     wildcards = ''.join(
         token
         if token in _WILDCARDS
-        else glob.escape(_PART.sub(lambda part: parts[part[1]], token))
+        else glob.escape(_with_parts(token, parts))
         for token in _TOKEN.split(pattern)
     )
     for path in map(Path, glob.iglob(wildcards, recursive=True)):
@@ -228,7 +232,7 @@ def _case(
     sources, faults = [], []
     for number, pattern in enumerate(patterns, 1):
         key = frozenset((n, parts.get(n, '')) for n in _PART.findall(pattern))
-        filled = _PART.sub(lambda part: parts.get(part[1], part[0]), pattern)
+        filled = _with_parts(pattern, parts)
         files = matches[number - 1].get(key, [])
         path = Path(files[0] if files else filled).absolute()
         sources.append(CaseSource(f'source{number}', path))

@@ -20,10 +20,15 @@ from ..fusion.inputs import is_pet, listed
 from ..fusion.result import FusionResult
 from ..geometry import resample
 from ..geometry.orientation import at_frame, frame_axes
-from ..geometry.placement import check_spaces, in_one_world, source_labels
+from ..geometry.placement import (
+    check_frame,
+    check_spaces,
+    in_one_world,
+    source_labels,
+)
 from ..image import MILLIMETRES_PER_UNIT, ImageLike, SpatialImage, as_image
 from ..io.formats import DICOM
-from ..io.labels import as_labels, check_frame, layers_of, regions_of
+from ..io.labels import as_labels, layers_of, regions_of
 from ..spatial.warps import Warp
 from .measuring import Original, Peak, RegionValues, originals
 
@@ -188,6 +193,8 @@ def on_result(mask: SpatialImage, sources: Sequence[Original]) -> SpatialImage:
     """Bring labels lazily onto the result's grid, as their scan was."""
     moved = transform_of(drawn_on(mask, sources))
     mask = replace(mask, metadata=mask.metadata | {'labels': True})
+    # With no transform at all, frames that were accepted would be refused.
+    moved = np.eye(4) if moved is None else moved
     return resample(mask, sources[0].result, transform=moved)
 
 

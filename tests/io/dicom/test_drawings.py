@@ -151,6 +151,8 @@ def test_another_frame_of_reference_is_refused(save_scan):
     path = save_contours(scan / 'rs.dcm', {'a': ([2], RING)}, frame='1.2.4')
     with pytest.raises(nf.FusionError, match='another DICOM frame'):
         nf.measure(scan, path)
+    with pytest.raises(nf.FusionError, match='another DICOM frame'):
+        nf.resample(path, scan)
     with pytest.warns(nf.FusionWarning, match='another DICOM frame'):
         assert len(nf.read_all(scan)) == 1
 

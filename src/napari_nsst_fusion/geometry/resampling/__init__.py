@@ -16,7 +16,7 @@ from ...lazy.memory import as_dask, sliced
 from ...spatial.warps import Warp
 from ..grid_map import GridMap, match_grids
 from ..orientation import frame_axes, nearest_orientation
-from ..placement import check_spaces, in_one_world
+from ..placement import check_frame, check_spaces, in_one_world
 from ..transforms import converted, world_between
 from .footprints import affordable
 from .interpolation import Interpolator
@@ -58,6 +58,8 @@ def resample(
         metadata.pop('frame_of_reference', None)
         transform = converted(transform, world_between(reference, image))
     else:
+        if metadata.get('regions'):
+            check_frame(image, [reference])
         labels = 'The reference', 'The image'
         check_spaces(
             [reference, image], labels, 'give np.eye(4) as the transform'

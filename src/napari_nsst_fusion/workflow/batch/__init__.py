@@ -251,7 +251,7 @@ class _Batch:
             # Scores and pictures share the aligned sources.
             fits = fits_in_memory(*result.sources)
             shown = result = result.compute(None if fits else ())
-        scored, cells = score_file(images, result, output), {}
+        scored, cells = score_file(images, result, output), dict[str, float]()
         if mask:
             names = [self.names[source.column] for source in case.sources]
             record['measured'], cells = numbers_of(result, mask, names)

@@ -17,8 +17,9 @@ from ..spreadsheets import heading_key
 def source_names(cases: Sequence[Case]) -> dict[str, str]:
     """Name each source by its file if all cases agree, else by its column."""
     stems: dict[str, set[str]] = {}
-    for source in (s for case in cases for s in case.sources if s.path):
-        stems.setdefault(source.column, set()).add(stem_of(source.path))
+    for source in (source for case in cases for source in case.sources):
+        if source.path:
+            stems.setdefault(source.column, set()).add(stem_of(source.path))
     names = {c: min(own) if len(own) == 1 else c for c, own in stems.items()}
     is_distinct = len({*map(heading_key, names.values())}) == len(names)
     return names if is_distinct else {column: column for column in stems}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....errors import FusionError
-from ....image import SpatialImage
+from ....image import Array, SpatialImage
 from ...labels import Region, with_regions
 
 MAX_VOXELS = 2**31
@@ -37,7 +37,7 @@ class Sheets:
     #: From a depth in millimetres, a row and a column to RAS.
     affine: np.ndarray
     #: The depths of all slices, drawn on or not, if those are known.
-    depths: Sequence[float] = ()
+    depths: Array = ()
     #: Of a slice that has no neighbour.
     thickness: float = 1.0
 
@@ -117,9 +117,7 @@ def slice_depths(scan: SpatialImage, affine: np.ndarray) -> np.ndarray:
     return np.sort(to_sheets[3] + steps)
 
 
-def lie_on(
-    drawn: Sequence[float], slices: Sequence[float], *, surely: bool
-) -> bool:
+def lie_on(drawn: Array, slices: Array, *, surely: bool) -> bool:
     """Whether drawings are on the slices, as far as those reach.
 
     Unless they `surely` belong together, some must be on neighbours: every

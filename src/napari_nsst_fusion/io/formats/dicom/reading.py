@@ -10,10 +10,10 @@ from os import PathLike
 from pathlib import Path
 
 from ....errors import FusionError, FusionWarning
+from ....geometry.placement import check_frame
 from ....image import SpatialImage
 from ....lazy.execution import report
 from ...faults import reading
-from ...labels import check_frame
 from .contours import contour_image
 from .grouping import split_into_stacks
 from .headers import BadFile, Drawing, Slice, header_of, read_slices

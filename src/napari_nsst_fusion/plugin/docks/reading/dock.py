@@ -30,7 +30,7 @@ _NO_REGION = '(no region)'
 _MOVES = ('scale', 'translate', 'rotate', 'shear', 'affine')
 _EDITS = ('data', 'paint', 'metadata', *_MOVES)
 _LOOKS = ('visible', 'contrast_limits', 'gamma', 'colormap', 'interpolation2d')
-_LOOKS += ('opacity', 'contour')
+_OVERLAY_LOOKS = ('opacity', 'contour')
 _HEIGHT, _HEIGHT_WITH_PLANES = 145, 230
 
 
@@ -240,13 +240,10 @@ class ReadingDock(WatchingDock):
         self.source.offer(names or {'': 0}, max(first, default=0))
         for widget in (self.source, self.hottest, self.region, self.share):
             widget.enabled = bool(sources)
-        readout = self.readout
+        now = self.readout
         # The anatomy is held in memory, as the result must be too.
         self.fade.enabled = bool(
-            readout
-            and first
-            and readout.anatomical
-            and not is_lazy(readout.image.data)
+            now and first and now.anatomical and not is_lazy(now.image.data)
         )
         if not self.fade.enabled:
             self.fade.value = 100
@@ -325,7 +322,7 @@ class ReadingDock(WatchingDock):
         emitters = layer.events.emitters
         for name in filter(emitters.get, _EDITS):
             emitters[name].connect(self._on_edited)
-        for name in filter(emitters.get, _LOOKS):
+        for name in filter(emitters.get, _LOOKS + _OVERLAY_LOOKS):
             emitters[name].connect(self.refresh_soon)
         if is_result(layer) and layer.rgb:
             layer.colorbar.events.visible.connect(self._on_napari_bar)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -70,11 +69,7 @@ class Overlays:
         for key, prepare in wanted.items():
             if key not in self._made and not self.runner.busy:
                 self._made[key] = None
-                # It may be another case's. The table says so if it is chosen.
-                with suppress(FusionError):
-                    if work := prepare():
-                        self._making = key
-                        self.runner.start(work, partial(self._add, key))
+                self._start(key, prepare)
             layer = self._made.get(key)
             if key[0] == 'anatomy' and layer and layer.opacity != 1 - uptake:
                 layer.opacity = 1 - uptake
@@ -84,7 +79,7 @@ class Overlays:
     ) -> dict[tuple[Any, ...], Callable[[], Any]]:
         if not readout.sources:
             return {}
-        dims, wanted = self._viewer.dims, {}
+        dims, wanted = self._viewer.dims, dict[tuple[Any, ...], Any]()
         now = readout, *readout.frame(dims).values()
         if uptake < 1 or ('anatomy', *now) in self._made:
             wanted['anatomy', *now] = lambda: _anatomy(readout, dims)
@@ -98,6 +93,18 @@ class Overlays:
                 _outline, readout, mask_of(readout, region, dims, share, by)
             )
         return wanted
+
+    def _start(self, key: tuple[Any, ...], prepare: Callable[[], Any]) -> None:
+        try:
+            if work := prepare():
+                self._making = key
+                self.runner.start(work, partial(self._add, key))
+        except FusionError as error:
+            # Another case's mask would seem to outline this one.
+            kind, readout, *_ = key
+            if kind == 'aligned' and overlap(mask := key[-1], readout.layer):
+                mask.visible = False
+                self.runner.failed.emit(f'{mask.name} is hidden. {error}')
 
     def _add(self, key: tuple[Any, ...], made: LayerData) -> None:
         kind, readout = key[:2]
@@ -156,7 +163,8 @@ def _moved(
     """Bring a mask onto the result, if napari would draw it elsewhere."""
     make_mask = mask_of(readout, layer, dims)
     moved = transform_of(drawn_on(make_mask(), readout.sources))
-    if looks_misaligned(*snapshots([layer, readout.layer]), moved):
+    mask, result = snapshots([layer, readout.layer])
+    if looks_misaligned(mask, result, moved):
         return partial(_outline, readout, make_mask)
     return None
 

@@ -9,8 +9,9 @@ from napari.layers import Labels
 from qtpy.QtWidgets import QTableWidgetItem
 
 from ....geometry.orientation import at_frame
+from ....geometry.placement import check_frame
 from ....image import SpatialImage
-from ....io.labels import as_labels, check_frame
+from ....io.labels import as_labels
 from ....metrics.table import to_csv
 from ....workflow.measuring import Original, Peak
 from ....workflow.regions import Measured, drawn_on, measured, narrowed
