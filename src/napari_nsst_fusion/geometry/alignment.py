@@ -266,7 +266,7 @@ def lay_out(
         images = at_one_depth(images, images[index])
     placed = _placed(images[index], _shared_frames(images, labels), plane_axes)
     layout = Layout(images, labels, transforms, registration, index, **placed)
-    mask = region and region.on(images[index])
+    mask = region.on(images[index]) if region else None
     return replace(layout, starts=starts, moves_with=moves_with, region=mask)
 
 

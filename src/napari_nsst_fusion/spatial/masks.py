@@ -47,7 +47,7 @@ class Mask:
         if not isinstance(given, SpatialImage):
             given = SpatialImage(given, axes='zyx'[-given.ndim :])
         others = {*range(len(given.shape))} - {*given.spatial_axes}
-        marked = np.asarray(given.data) > 0
+        marked: Any = np.asarray(given.data) > 0
         marked = marked.any(axis=tuple(others)) if others else marked
         packed = zlib.compress(np.packbits(marked).tobytes())
         voxels = base64.b64encode(packed).decode()

@@ -107,7 +107,8 @@ def with_transforms(
     """
     if not any(paths):
         return recipe
-    reference, each = None, [None] * len(paths)
+    reference = None
+    each: Sequence[SpatialImage | None] = [None] * len(paths)
     if len(images) == len(paths):
         index = reference_index(images, recipe.reference, paths)
         reference, each = images[index], images
