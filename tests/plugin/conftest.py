@@ -104,6 +104,18 @@ def pytest_runtest_setup(item):
         (pytest.fail if IN_CI else pytest.skip)(display_problem())
 
 
+@pytest.fixture(autouse=True)
+def rehearsals(request, monkeypatch):
+    """Gives what a dock would rehearse, which would disturb other tests."""
+    if 'qtbot' not in request.fixturenames:
+        return None
+    from napari_nsst_fusion.plugin.docks.fusion import warm_up
+
+    usual = warm_up.REHEARSALS
+    monkeypatch.setattr(warm_up, 'REHEARSALS', [])
+    return list(usual)
+
+
 @pytest.fixture
 def viewer(make_napari_viewer):
     """A real napari window."""

@@ -145,7 +145,7 @@ def by_pixel(formula: Callable[..., Any], *operands: Any) -> Any:
     """
     if on_gpu(operands[0]):
         return formula(*operands)
-    arrays = [np.require(a, 'f4', 'CW') for a in operands[:2]]
+    arrays = [np.require(a, 'f4', ['C', 'W']) for a in operands[:2]]
     out = np.empty_like(arrays[0])
     _loop(formula)(*(a.ravel() for a in (out, *arrays)), *operands[2:])
     return out

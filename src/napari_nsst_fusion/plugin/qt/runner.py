@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from qtpy.QtCore import QEvent, QObject, QTimer, Signal
-from qtpy.QtWidgets import QWidget
 
 from ...compiled.kernels import is_compiling
 from ...errors import Cancelled, FusionError
@@ -57,7 +56,7 @@ class Runner(QObject):
     failed = Signal(str)
     busy_changed = Signal(bool)
 
-    def __init__(self, widget: QWidget) -> None:
+    def __init__(self, widget: QObject) -> None:
         super().__init__(widget)
         self._thread = ThreadPoolExecutor(1, 'nsst-fusion')
         self._current: tuple[_Job, Future, Callable] | None = None

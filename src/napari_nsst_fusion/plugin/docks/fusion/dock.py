@@ -40,6 +40,7 @@ from .tools.registering import RegisterTool
 from .tools.reopening import ReopenTool
 from .tools.saving import SaveTool
 from .tools.transforms import TransformTool
+from .warm_up import WarmUp
 
 _MAX_LISTED = 3
 #: With no pause, Qt may take two steps before it draws or takes any input.
@@ -90,6 +91,7 @@ class FusionDock(WatchingDock):
         self.batch = BatchTool(bench)
         self.reopen = ReopenTool(bench, self.preview.clear)
         self.registering = RegisterTool(bench, self.fuse)
+        self.warm_up = WarmUp(self)
         self._lay_out()
 
         self._show_soon = self.delayed(self._show_more, _DRAW_MILLISECONDS)
