@@ -12,6 +12,7 @@ import importlib
 import os
 import signal
 import sys
+import threading
 import warnings
 from collections.abc import Sequence
 from io import TextIOWrapper
@@ -22,6 +23,7 @@ from .terminal import describe, say, show_warning
 
 FAILED, BAD_USAGE, INTERRUPTED, TERMINATED = 1, 2, 130, 143
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_SECONDS_BEFORE_COLLECTING = 2
 
 
 class _Terminated(KeyboardInterrupt):
@@ -37,6 +39,10 @@ def _own_process() -> None:
     signal.signal(signal.SIGTERM, _terminate)
     # Loading and compiling make millions of objects that stay, and looking
     # through them for garbage took a fifth of a short job.
+    gc.disable()
+    later = threading.Timer(_SECONDS_BEFORE_COLLECTING, gc.enable)
+    later.daemon = True
+    later.start()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
     # Our matrices are small, and BLAS's idle threads would take dask's cores.

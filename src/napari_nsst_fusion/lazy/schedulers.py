@@ -6,12 +6,13 @@ import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import dask
 import dask.array as da
 import dask.threaded
+import numpy as np
 from dask.base import get_scheduler
 from dask.cache import Cache
 from dask.callbacks import Callback
@@ -32,6 +33,8 @@ from .workers import (
 )
 
 _POLL_SECONDS = 0.1
+#: Just under the most that glibc adapts to.
+_LARGE_BLOCK_BYTES = 2**25 - 2**16
 
 
 def run_slabs(
@@ -74,15 +77,16 @@ def run_together(
 
 class _Local:
     def __init__(self, scheduler: Any, stack: ExitStack) -> None:
+        _reuse_freed_memory()
         self.held = stack.enter_context(closing(SpillingCache()))
         self._get = _local_get(scheduler, stack)
 
     def run(
         self, slab: Subgraph, kept: set[Any], progress: Callable[[float], None]
     ) -> list[Any]:
-        cache, tasks = self.held, slab.nested(kept)
-        cache.kept, cache.outputs = kept, set(slab.keys)
-        cache.inputs = {
+        held, tasks = self.held, slab.nested(kept)
+        held.kept, held.outputs = kept, set(slab.keys)
+        held.inputs = {
             id(owner(task.value))
             for task in slab.tasks.values()
             if isinstance(task, DataNode)
@@ -94,9 +98,19 @@ class _Local:
 
         tasks |= {key: DataNode(key, None) for key in slab.shared}
         callbacks = [*_users_callbacks(), (None, None, None, after_task, None)]
-        results = self._get(tasks, slab.keys, cache=cache, callbacks=callbacks)
-        cache.release()
+        results = self._get(tasks, slab.keys, cache=held, callbacks=callbacks)
+        held.release()
         return list(results)
+
+
+@cache
+def _reuse_freed_memory() -> None:
+    """Free one large array, which is never touched.
+
+    glibc keeps twice the largest freed block for reuse; see mallopt(3). With
+    less, each task faults its memory in afresh, which takes a quarter longer.
+    """
+    np.empty(_LARGE_BLOCK_BYTES, np.uint8)
 
 
 def _local_get(scheduler: Any, stack: ExitStack) -> Callable[..., Any]:

@@ -30,6 +30,11 @@ class Overlay(Method):
         colour_table(self._colormap)
 
     @property
+    def batch(self) -> int:
+        # A small block is so little work that threads wait for the GIL.
+        return 4
+
+    @property
     def adds_colour(self) -> bool | None:
         if self.recipe.grey:
             return False
