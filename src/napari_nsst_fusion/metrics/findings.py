@@ -115,7 +115,10 @@ def _with_surroundings(
     """Yield the flat indices of each finding, and of the tissue around it."""
     from scipy import ndimage
 
-    labels, _ = ndimage.label(mask)
+    labels = np.zeros(mask.shape, np.int32)
+    # Findings fill little of a scan, and labelling all of it is slow.
+    for box in ndimage.find_objects(mask.view(np.uint8)):
+        labels[box] = ndimage.label(mask[box])[0]
     for number, tight in enumerate(ndimage.find_objects(labels), 1):
         corner = [max(part.start - _REACH - 1, 0) for part in tight]
         box = tuple(map(slice, corner, (s.stop + _REACH + 1 for s in tight)))

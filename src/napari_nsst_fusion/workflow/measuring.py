@@ -22,6 +22,7 @@ from ..geometry.placement import in_one_world
 from ..image import Array, Grid, SpatialImage
 from ..lazy.execution import compute, is_lazy, report
 from ..lazy.memory import sliced
+from ..lazy.workers import thread_count
 from ..methods import method_for
 from ..methods.colour import luma
 from ..recipe import Recipe
@@ -325,7 +326,9 @@ def _marked(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Give the labels and indices of up to `most` voxels at a time."""
     for start, slab in _slabs(mask, _POINTS_AT_ONCE, 'Measuring'):
-        marked = np.argwhere(slab[..., 0])
+        # Several times as fast as argwhere.
+        flat = np.flatnonzero(slab[..., 0] != 0)
+        marked = np.transpose(np.unravel_index(flat, slab.shape[:-1]))
         for first in range(0, len(marked), most):
             part = marked[first : first + most]
             yield slab[*part.T, 0].astype(int), part + start.astype(int)
@@ -351,11 +354,13 @@ def _local_means(values: np.ndarray, ball: np.ndarray) -> np.ndarray:
     reach = np.array(ball.shape) // 2
     shape = [fft.next_fast_len(n, True) for n in values.shape + 2 * reach]
     kept = tuple(map(slice, reach, reach + values.shape))
-    spectrum = fft.rfftn(ball.astype(float), shape)
-    sums, counts = (
-        fft.irfftn(fft.rfftn(each, shape) * spectrum, shape)[kept]
-        for each in (np.nan_to_num(values), np.isfinite(values).astype(float))
-    )
+    known = np.isfinite(values).astype(float)
+    with fft.set_workers(thread_count()):
+        spectrum = fft.rfftn(ball.astype(float), shape)
+        sums, counts = (
+            fft.irfftn(fft.rfftn(each, shape) * spectrum, shape)[kept]
+            for each in (np.nan_to_num(values), known)
+        )
     return sums / counts.round().clip(1)
 
 
