@@ -104,6 +104,23 @@ def tumours():
     publish('tumours', ['Dice', *(folder.name for folder in folders)], rows)
 
 
+def anatomy():
+    """Each sarcoma's contrast in a T1 with a CT that is bent onto it."""
+    folders, row = sorted((datasets.folder() / 'volumes').glob('sts*')), []
+    for folder in folders:
+        *scans, mask = (
+            folder / f'{name}.nii.gz'
+            for name in ('t1', 'ct', 'ct_tumour_mask')
+        )
+        with warnings.catch_warnings(action='ignore'):
+            result = nf.fuse_images(
+                scans, reference=0, registration='deformable'
+            )
+        row.append(f'{nf.findings_kept(result, mask)["finding_contrast"]:.2f}')
+    header = ['Contrast', *(folder.name for folder in folders)]
+    publish('anatomy', header, [['T1 + CT', *row]])
+
+
 def atlas():
     pairs = list(datasets.atlas_pairs().values())
     methods = {
@@ -278,7 +295,7 @@ def stripes(volume):
 if __name__ == '__main__':
     studies = {
         study.__name__: study
-        for study in (lesions, tumours, atlas, colour, noise, volumes)
+        for study in (lesions, tumours, anatomy, atlas, colour, noise, volumes)
     }
     for name in sys.argv[1:] or studies:
         studies[name]()

@@ -97,6 +97,17 @@ def test_a_ct_shows_fat_muscle_and_bone_at_once():
     assert 0.1 < fat < muscle - 0.2 < 0.3
 
 
+def test_a_ct_does_not_wash_out_what_a_t1_shows_in_muscle():
+    noise = np.random.default_rng(0).normal(0, 8, (2, *SHAPE))
+    values = np.select([BONE, FAT, TUMOUR, BODY], [50, 900, 550, 250], 0)
+    t1 = nf.SpatialImage(abs(values + noise[0]), metadata={'modality': 'MR'})
+    # Fat in a tumour is bright in a T1, and dark in a CT.
+    fatty = replace(ct(), data=ct().data - 50 * TUMOUR + noise[1])
+    result = nf.fuse_images([t1, fatty])
+    assert nf.findings_kept(result, TUMOUR)['finding_difference'] > 0.6
+    assert result.image.data[BONE].mean() > 0.9
+
+
 def test_a_ct_without_air_is_known_by_its_metadata():
     inside = replace(ct(), data=np.maximum(ct().data, -100))
     assert nf.fuse_images([inside, pet()]).recipe.curves is None

@@ -150,3 +150,14 @@ def test_a_scanners_pet_stays_and_a_moved_one_is_flagged(real_data):
     checks = nf.check_alignment([ct, pet, moved(pet, (0, 0, 20))])
     assert [check.suspect for check in checks] == [False, False, True]
     np.testing.assert_array_equal(nf.register(pet, ct), STILL)
+
+
+@pytest.mark.parametrize(
+    ('bends', 'advice'),
+    [(None, 'a sharper scan'), (False, 'deformable'), (True, 'no warp')],
+)
+def test_a_loose_fit_gets_advice_that_has_not_been_tried(bends, advice):
+    check = checking.AlignmentCheck(
+        'T1', 'mm', loose=True, best_similarity=0.2
+    )
+    assert advice in str(check.warning(fitted=True, bends=bends))

@@ -13,6 +13,7 @@ from ..lazy.memory import sliced
 from ..lazy.sampling import sample_patches
 from ..methods.automatic_scale import (
     CT_CURVE,
+    CT_CURVE_BESIDE_MR,
     Scale,
     looks_like_mr,
     mr_scale,
@@ -68,17 +69,16 @@ def with_automatic_scales(
     mr = [
         i
         for i in samples
-        if not functional[i]
-        and (i in to_scale or curves[i])
-        and _is_mr(images[i], samples[i])
+        if not functional[i] and _is_mr(images[i], samples[i])
     ]
+    is_alone = sum(i in to_scale or bool(curves[i]) for i in mr) == 1
     for i in to_scale:
         if functional[i]:
             scales[i] = _uptake_scale(images[i], samples[i], limits[i])
         elif i in mr:
-            scales[i] = mr_scale(samples[i], limits[i], is_alone=len(mr) == 1)
+            scales[i] = mr_scale(samples[i], limits[i], is_alone=is_alone)
         elif _is_ct(images[i], samples[i]):
-            scales[i] = limits[i], CT_CURVE
+            scales[i] = limits[i], CT_CURVE_BESIDE_MR if mr else CT_CURVE
     found_limits, found_curves = zip(*scales, strict=True)
     bent = found_curves if any(found_curves) else None
     return recipe.resolved(limits=found_limits, curves=bent)

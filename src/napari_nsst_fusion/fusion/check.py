@@ -52,10 +52,12 @@ def _doubts(
         if check.overlaps and not is_told:
             # A warp would bend uptake to look like the anatomy.
             roles = {declared_role(layout.images[n]) for n in (index, base)}
+            tried = {'rigid': False, 'deformable': True}
             yield check.warning(
                 fitted=layout.registration != 'none',
-                may_bend=layout.registration == 'rigid'
-                and 'functional' not in roles,
+                bends=None
+                if 'functional' in roles
+                else tried.get(layout.registration),
             )
 
 

@@ -18,6 +18,9 @@ CT_CURVE: Curve = (
     (CT_WINDOWS['soft-tissue'][0], 0.1),
     (CT_WINDOWS['soft-tissue'][1], 0.7),
 )
+#: As steep, but with muscle as dark as in a T1. Mid-grey muscle would hide
+#: whatever is darker in the MR, and cancel what is fatty.
+CT_CURVE_BESIDE_MR: Curve = (-40.0, 0.1), (360.0, 0.7)
 #: The level of an MR's bulk tissue, and that of `_SPREADS` above it. An MR
 #: alone has its brightest tissue there, be that white matter, fluid or fat.
 TISSUE_LEVEL, _BRIGHT_LEVEL, _SPREADS = 0.45, 0.77, 4

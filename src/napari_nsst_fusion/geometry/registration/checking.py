@@ -98,20 +98,28 @@ class AlignmentCheck:
         )
 
     def warning(
-        self, *, fitted: bool = False, may_bend: bool = False
+        self, *, fitted: bool = False, bends: bool | None = None
     ) -> FusionWarning | None:
-        """Return any doubt; a loose fit is one only if it was `fitted`."""
+        """Return any doubt; a loose fit is one only if it was `fitted`.
+
+        `bends` says whether a warp was tried, if one would suit the image.
+        """
         if self.failed:
             return FusionWarning(
                 f'The transform of {self.name} does not fit, and it is '
                 f'{self}; look at the result, and give one that does.'
             )
-        if self.loose and fitted and may_bend:
+        if self.loose and fitted and bends is False:
             return FusionWarning(
                 f'{self.name} is {self}; look at the result, and if the pose '
                 'differs, use ',
                 Keyword('registration', 'deformable'),
                 '.',
+            )
+        if self.loose and fitted and bends:
+            return FusionWarning(
+                f'{self.name} is {self}, and no warp fits better; look at the '
+                'result.'
             )
         if self.loose and fitted:
             return FusionWarning(

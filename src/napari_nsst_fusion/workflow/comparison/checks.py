@@ -21,7 +21,7 @@ from ...image import Array, SpatialImage
 from ...lazy.execution import report
 from ...lazy.sampling import sample_patches
 from ...methods import method_for
-from ...methods.automatic_scale import CT_CURVE
+from ...methods.automatic_scale import CT_CURVE, CT_CURVE_BESIDE_MR
 from ...methods.colour import luma
 from ...methods.scale import normalised
 from ...metrics import Scores, relief, retention
@@ -267,7 +267,8 @@ def _for_unit_sources(recipe: Recipe, count: int) -> Recipe:
     # A straight line marks an MR contrast, and leaves its levels alone.
     lines = [
         ((0, 0), (1, 1))
-        if curve and curve != CT_CURVE and role == 'anatomical'
+        if curve not in (None, CT_CURVE, CT_CURVE_BESIDE_MR)
+        and role == 'anatomical'
         else None
         for curve, role in zip(curves, roles, strict=True)
     ]

@@ -13,7 +13,7 @@ from ...image import ImageLike
 from ...io.labels import together
 from ...lazy.execution import compute, report
 from ...methods import method_for
-from ...methods.automatic_scale import CT_CURVE
+from ...methods.automatic_scale import CT_CURVE, CT_CURVE_BESIDE_MR
 from ...methods.scale import normalised, source_values
 from ...metrics import Scores
 from ...metrics.catalogue import FINDINGS
@@ -104,8 +104,10 @@ def findings_of(
     def whole(array: np.ndarray) -> np.ndarray:
         return np.broadcast_to(array, (*shape, array.shape[-1]))
 
+    sources, scales = zip(
+        *map(_shown_alone, sources, _scales(comparison)), strict=True
+    )
     sources, mask = list(map(whole, sources)), np.broadcast_to(mask, shape)
-    scales = _curves(comparison)
     findings = Findings(mask, _tissue(sources, scales, comparison.roles))
     alone: list[np.ndarray] = []
     for source, scale in zip(sources, scales, strict=True):
@@ -124,13 +126,21 @@ def findings_of(
     return scored
 
 
-def _curves(comparison: Comparison) -> list[_Scale]:
-    """Return the curves to undo, as part of the fusion. A CT keeps its own."""
+def _scales(comparison: Comparison) -> Sequence[_Scale]:
     recipe, count = comparison.recipe, len(comparison.sources)
     if recipe is None or method_for(recipe).keeps_units:
         return [None] * count
-    scales = recipe.scales(count)
-    return [None if s[1] in (None, CT_CURVE) else s for s in scales]
+    return recipe.scales(count)
+
+
+def _shown_alone(levels: np.ndarray, scale: _Scale) -> tuple[Any, _Scale]:
+    """Return levels and any curve to undo; a CT gets its usual one instead."""
+    if not scale or scale[1] in (None, CT_CURVE):
+        return levels, None
+    if scale[1] == CT_CURVE_BESIDE_MR:
+        values = source_values(levels, *scale)
+        return normalised(values, scale[0], CT_CURVE), None
+    return levels, scale
 
 
 def _linear(levels: Any, scale: _Scale) -> np.ndarray:
