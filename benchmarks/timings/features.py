@@ -36,7 +36,9 @@ CASES = [
 
 def fusion():
     for name, shape, count, options in CASES:
-        sources = scenes.sources(shape, count, options.get('colour', False))
+        is_stack = options.get('preset') == 'focus'
+        make = scenes.frames if is_stack else scenes.sources
+        sources = make(shape, count, options.get('colour', False))
         jobs = {
             'Arrays': interfaces.arrays(sources, **options),
             'dask': interfaces.dask(sources, **options),

@@ -17,6 +17,16 @@ def sources(shape, count=2, colour=False):
     ]
 
 
+def frames(shape, count=2, colour=False):
+    """Return frames of one subject, each sharp in a strip of its own."""
+    (sharp,) = sources(shape, 1, colour)
+    stack = np.array([ndimage.uniform_filter(sharp, 5, axes=(0, 1))] * count)
+    strips = np.array_split(range(shape[0]), count)
+    for frame, rows in zip(stack, strips, strict=True):
+        frame[rows] = sharp[rows]
+    return list(stack)
+
+
 def _scene(shape, rng):
     """Regions with sharp edges, over texture, drifting from plane to plane."""
     depth, height, width = (1, *shape)[-3:]

@@ -34,7 +34,6 @@ SCRIPT, NAPARI, PREVIEW, COMMAND = INTERFACES = (
     'First preview',
     'Command',
 )
-LONG_ROUND_SECONDS = 4
 COLOURED = {'colormap': 'inferno'}
 SLOW_METRICS = ['vif', 'ms_ssim', 'qy', 'qcb']
 
@@ -262,12 +261,8 @@ FEATURES = [
 
 
 def timed(jobs):
-    """Take the best of two rounds, unless the first was long."""
-    first = best_times(jobs, rounds=1, least_seconds=0)
-    if sum(first.values()) > LONG_ROUND_SECONDS:
-        return first
-    again = best_times(jobs, rounds=1, least_seconds=0.1)
-    return {door: min(first[door], again[door]) for door in jobs}
+    """Take the best of two rounds, as the first may compile."""
+    return best_times(jobs, rounds=2, least_seconds=0.1)
 
 
 def measure(only=''):

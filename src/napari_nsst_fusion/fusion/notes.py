@@ -52,8 +52,8 @@ def alignment_notes(
         more = f' and {len(labels) - 1} more' * (len(labels) > 1)
         yield FusionWarning(
             f'{labels[0]}{more} could not be aligned with the frame beside '
-            'it, and is taken to lie where that does; check that the frames '
-            'show one subject, in the order of their depth.'
+            'it, and so moved as that one did; check that the frames show '
+            'one subject, in the order of their depth.'
         )
     yield from joins.notes
     if gains is None:

@@ -25,6 +25,7 @@ _MOST_READ = 2**28
 _HIGHEST_LABEL = 32
 #: At least this share of a mask's labelled voxels equal their neighbour.
 _EVEN = 0.5
+_SAMPLE_STEP = 997
 #: Unlike those of uptake, so that they stand out from it.
 COLOURS = ('00FF7F', '00C8FF', 'FF64FF', 'FFFFFF', '9696FF', 'C8FF00')
 
@@ -138,11 +139,13 @@ def is_mask(image: SpatialImage) -> bool:
     if not image.data.max() <= (2**31 if is_named else _HIGHEST_LABEL):
         return False
     values = np.ravel(image.data, order='K')
+    # A few voxels rule out a scan scaled to 0..1, without a copy of it.
+    if values.min() != 0 or (values[::_SAMPLE_STEP] % 1).any():
+        return False
     labelled = np.flatnonzero(values[:-1])
     labels = values[labelled]
     return bool(
         labels.size
-        and values.min() == 0
         and (labels == np.rint(labels)).all()
         and np.mean(labels == values[labelled + 1]) >= _EVEN
     )

@@ -10,7 +10,6 @@ from qtpy.QtCore import QObject
 from ....fusion.fuse import fuse_sources
 from ....lazy.execution import execution
 from ....recipe import Recipe
-from ...phantom import head_phantom
 from ...qt.runner import Runner
 from ...qt.watching import WatchingDock
 
@@ -19,6 +18,9 @@ _LOOK_MILLISECONDS = 100
 
 def _rehearse(preset: str, *scans: int) -> None:
     """Fuse some of the phantom's T1, T2, CT and PET, at a tiny size."""
+    # Loading it on the GUI thread would hold up the dock's opening.
+    from ...phantom import head_phantom
+
     phantom = head_phantom(spacing=8)
     images = [phantom[number] for number in scans]
     with execution(scheduler='synchronous'):
