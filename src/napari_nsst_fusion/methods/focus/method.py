@@ -22,15 +22,12 @@ from ...lazy.chunks import Margins
 from ...lazy.execution import is_lazy
 from ...lazy.memory import sliced
 from ...lazy.tiling import Blocks, Request
-from ...lazy.workers import worker_count
 from ..base import Method, Sample, Source
 from .bands import LEVELS
 from .projection import Projection, Settings, merged, picture_of, projection_of
 
 #: One task projects so many sources at most, and holds so much of them.
 _MAX_LEAF_SOURCES, _MAX_LEAF_BYTES = 8, 2**27
-#: Sources in memory cost a task nothing to hold, but delay its cancelling.
-_MAX_LEAF_IN_MEMORY = 32
 
 
 @dataclass(frozen=True)
@@ -167,11 +164,6 @@ def _leaf_size(arrays: Sequence[Array], blocks: Blocks) -> int:
     A chunk is read once for all its tiles, so projections wait for their
     partners in each of them, and mostly on disk. The fewer the better.
     """
-    if not (blocks.lazy or any(map(is_lazy, arrays))):
-        tiles, workers = math.prod(map(len, blocks.chunks)), worker_count()
-        # The fewest leaves that the workers can share evenly.
-        size = math.ceil(len(arrays) * math.gcd(tiles, workers) / workers)
-        return min(max(size, _MAX_LEAF_SOURCES), _MAX_LEAF_IN_MEMORY)
     block = math.prod(map(max, blocks.chunks)) * arrays[0].shape[-1]
     room = (
         _MAX_LEAF_BYTES // (max(math.prod(a.chunksize), block) * a.itemsize)
